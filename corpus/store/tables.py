@@ -275,3 +275,19 @@ exports = Table(
     _needed("request", LargeBinary),
     Column("withheld", LargeBinary),
 )
+
+# Recordings whose speech and echo an earlier release judged. `db upgrade` judges them again, and empties this.
+pending_repairs = Table(
+    "pending_repairs",
+    metadata,
+    _part_of("recording", "recordings.id", primary_key=True),
+)
+
+# Sides that share a restricted speaker's number, handset or SIM, and that log `entry` says are another person's.
+other_persons = Table(
+    "other_persons",
+    metadata,
+    _part_of("side", "sides.id", primary_key=True),
+    _part_of("speaker", "speakers.id", primary_key=True),
+    Column("entry", ForeignKey("log.seq"), nullable=False),
+)
