@@ -13,6 +13,8 @@ EchoPath = tuple[int, float]
 ECHO_FRAMES = 25
 """How long after a sound its echo may still be heard: half a second of delay, and the ringing of a room."""
 
+LONGEST_ECHO_FRAMES = 80
+
 _LATEST = 17
 _DELAYS = np.arange(-_LATEST, _LATEST + 1)  # Negative where two files of one call did not start together.
 _FADE = 0.5  # A frame's loss of power in a room with a reverberation time of 0.6 s.

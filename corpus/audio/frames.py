@@ -8,15 +8,15 @@ from itertools import combinations
 import numpy as np
 
 from corpus.audio.activity import WORD_GAP, judge
-from corpus.audio.echo import ECHO_FRAMES
+from corpus.audio.echo import ECHO_FRAMES, LONGEST_ECHO_FRAMES
 from corpus.audio.edit import regrouped
 from corpus.audio.masks import Mask, Powers, bridged, lasting, runs_with, spread, to_ranges, touched
 from corpus.audio.scan import ROW, Rows, Scanner, hop_at
-from corpus.audio.spans import Range
+from corpus.audio.spans import Range, support
 from corpus.audio.stream import Samples
-from corpus.errors import Damaged
+from corpus.errors import CorpusError, Damaged
 
-VERSION = 1
+VERSION = 2
 """Of the analysis. It is stored with the frames."""
 
 _HEADER = struct.Struct("<HIQb")
@@ -102,7 +102,11 @@ def unpack(data: bytes) -> list[Frames]:
     sides, offset = [], 0
     while offset < len(data):
         version, rate, samples, copy_of = _HEADER.unpack_from(data, offset)
-        if version != VERSION:
+        if version < VERSION:
+            raise CorpusError(
+                "This audio was analysed by an earlier forensic-corpus. A manager must run `corpus db upgrade`."
+            )
+        if version > VERSION:
             raise Damaged(f"These frames are of version {version}, which needs a newer forensic-corpus.")
         rows = np.frombuffer(data, ROW, -(-samples // hop_at(rate)), offset + _HEADER.size)
         sides.append(Frames(rate, samples, rows, None if copy_of < 0 else copy_of, version))
@@ -120,6 +124,14 @@ def echo_ranges(own: Frames, other: Frames) -> list[Range]:
     return to_ranges(_only_other(own, other), own.hop, own.samples)
 
 
+def name_echo_ranges(own: Frames, other: Frames, names: Iterable[Range]) -> list[Range]:
+    """What must be zeroed on `own` for good, given the ranges in which a name was spoken on `other`."""
+    names = support(names)
+    certain = [(start, min(end + ECHO_FRAMES * own.hop, own.samples)) for start, end in names]
+    possible = spread(touched(names, own.hop, len(own.rows)), 0, LONGEST_ECHO_FRAMES) & ~_own_words(own)
+    return support([*certain, *to_ranges(possible, own.hop, own.samples)])
+
+
 def pause_ranges(own: Frames, others: Iterable[Frames]) -> list[Range]:
     """What a listener may skip: stretches with nothing above the noise but echo that `echo_ranges` covers."""
     uncovered = own.rows["echo"].copy()
@@ -133,8 +145,12 @@ def _only_other(own: Frames, other: Frames) -> Mask:
     # Any sound counts on their side, since WebRTC misses whispers; on ours, only speech and the
     # faint sounds that it begins and ends with hold off the zeros.
     theirs = spread(other.sound, 3, ECHO_FRAMES)
+    return bridged(theirs, 10) & ~_own_words(own)
+
+
+def _own_words(own: Frames) -> Mask:
     consonants = runs_with(bridged(own.sound, 2), own.speech) & spread(own.speech, WORD_GAP, WORD_GAP)
-    return bridged(theirs, 10) & ~spread(bridged(consonants, WORD_GAP), 2, 2)
+    return spread(bridged(consonants, WORD_GAP), 2, 2)
 
 
 def _same(first: Samples, second: Samples) -> bool:
