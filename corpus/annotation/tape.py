@@ -33,11 +33,17 @@ class TooLong(BadInput):
 
 @dataclass(frozen=True, eq=False)
 class Track:
-    """`audible` is all but the pauses that may be skipped. `stretches` are its sounds, VAD or not."""
+    """One side's sound.
+
+    audible     all but the pauses that an annotator may skip, which may hold the other party's echo
+    not_silent  all but the pauses that a verifier may skip, which hold nothing above the noise
+    stretches   its sounds, whether or not they pass for speech
+    """
 
     samples: Samples
     peak: int
     audible: list[Range]
+    not_silent: list[Range]
     stretches: list[Range]
 
 
@@ -67,6 +73,7 @@ class Tape:
                 samples,
                 max(int(samples.max()), -int(samples.min())),
                 subtract([(0, length)], pause_ranges(own, others)),
+                subtract([(0, length)], pause_ranges(own, [])),
                 stretches(own),
             )
         return cls(tracks, frames)

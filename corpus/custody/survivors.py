@@ -1,20 +1,18 @@
 """What is left of a recording when some of its sides are destroyed."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 from sqlalchemy import select
 
-from corpus.audio.edit import zeroed
-from corpus.audio.frames import Frames, echo_ranges, pack
-from corpus.audio.spans import Range, support
-from corpus.audio.stream import Samples
-from corpus.records.render import Material, rendered
+from corpus.audio.frames import echo_ranges
+from corpus.audio.spans import support
+from corpus.records.render import Material, rendered, write_source
 from corpus.records.rules import tidied
 from corpus.records.saving import revised
 from corpus.records.snapshot import Recording
 from corpus.records.source import source_frames
+from corpus.records.zeroing import find_name_echo
 from corpus.store import tables
 from corpus.store.database import batches
 from corpus.store.transaction import Transaction
@@ -46,23 +44,18 @@ def remainder(vault: Vault, old: Recording, gone: Container[str]) -> Remainder:
     erased = [side for side in old.sides if side.id in gone]
     sides = []
     for side in new.sides:
-        echo = (range for other in erased for range in echo_ranges(frames[side.id], frames[other.id]))
-        sides.append(replace(side, lost=tuple(support([*side.lost, *echo]))))
-    new, objects = rendered(vault, old, replace(new, sides=tuple(sides)))
-    if material.sealed:
-        return Remainder(old, new, objects)
+        lost = list(side.lost)
+        for other in erased:
+            lost += echo_ranges(frames[side.id], frames[other.id])
+            lost += find_name_echo(old, side, other, frames)
+        sides.append(replace(side, lost=tuple(support(lost))))
+    new, releases = rendered(vault, old, replace(new, sides=tuple(sides)))
+    if not old.has_source:
+        return Remainder(old, new, releases)
     names = [span.range for side in erased for span in side.spans if span.kind == "anonymise"]
-    zeros = {side.index: support([*side.lost, *names]) for side in new.sides}
-    with vault.writer("source") as writer:
-        for block in _own_samples(material, new, zeros):
-            writer.write(block)
-    blanked: list[Frames] = [
-        channel.blanked(zeros.get(index, [(0, old.samples)]))
-        for index, channel in enumerate(source_frames(vault, old))
-    ]
-    source = [writer.stored, vault.put("source", pack(blanked))]
-    new = replace(new, originals=(), samples_object=source[0].id, frames_object=source[1].id)
-    return Remainder(old, new, [*objects, *source])
+    zeros = {side.id: support([*side.lost, *names]) for side in new.sides}
+    new, source = write_source(material, new, zeros, source_frames(vault, old))
+    return Remainder(old, new, [*releases, *source])
 
 
 def forget_parties(tx: Transaction, recordings: Sequence[Recording]) -> None:
@@ -83,15 +76,3 @@ def forget_parties(tx: Transaction, recordings: Sequence[Recording]) -> None:
         )
     strangers = (side for r in recordings for side in r.sides if side.call["other_number"] not in owned[r.id])
     tx.update(tables.sides, ({"id": side.id, "other_number": None} for side in strangers))
-
-
-def _own_samples(material: Material, new: Recording, zeros: dict[int, list[Range]]) -> Iterator[Samples]:
-    streams = (
-        zeroed(blocks, zeros[s.index])
-        for s, blocks in zip(new.sides, material.blocks(new.sides), strict=True)
-    )
-    for columns in zip(*streams, strict=True):
-        block = np.zeros((len(columns[0]), new.channels), "<i2")
-        for side, column in zip(new.sides, columns, strict=True):
-            block[:, side.index] = column
-        yield block

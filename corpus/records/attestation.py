@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 from sqlalchemy import Connection, func, select, update
 
+from corpus.audio.spans import covered
 from corpus.records.snapshot import Recording, Side, load_sides, recordings_of
 from corpus.store import log, tables
 from corpus.store.corpus import Corpus
@@ -14,26 +15,33 @@ from corpus.store.database import batches
 from corpus.store.roster import Right
 from corpus.store.transaction import Transaction
 
+DIGEST_VERSION = 2
+"""Of the digests that are signed now. The log keeps earlier ones, so what goes into a version never changes."""
+
 # For as long as one transaction lasts. Without it, each batch of sides would read most of the log again.
 _PROVED: WeakKeyDictionary[Connection, dict[int, log.Marks]] = WeakKeyDictionary()
 
 
-def digest(recording: Recording, side: Side) -> str:
-    """Empty unless the side is verified. The salt goes with the side, so an erased label cannot be guessed.
+def digest(recording: Recording, side: Side, version: int = DIGEST_VERSION) -> str:
+    """Sums up a verified side for the log to sign, and gives "" for any other.
 
-    Stored corpora hold these digests: what goes into one can never change.
+    The salt goes with the side, so an erased label cannot be guessed.
     """
     if side.state != "verified":
         return ""
     release = side.release
-    facts = [
+    facts: list[object] = [
         release and [release.salt, release.sha256, release.echo],
         [side.id, recording.id, side.channel, recording.codec, recording.rate, recording.samples],
         [side.speaker, side.restricted, _as_stored(side.speaker_labels), _as_stored(side.labels)],
         [(span.kind, span.start, span.end) for span in recording.spans_on(side, side.lost)],
         [_as_stored(side.measures), side.call, side.annotator, side.verifier, side.review],
     ]
-    return hashlib.sha256(log.canonical(facts).encode()).hexdigest()[:32]
+    if version == 1:
+        return _hash(facts)
+    # A name's echo is zeroed on the channels that it was not marked on, so it matters which one that was.
+    facts.append({one.channel: covered(one.spans, "anonymise") for one in recording.sides})
+    return f"{version}:{_hash(facts)}"
 
 
 def unsound(corpus: Corpus, connection: Connection, sides: Mapping[str, Recording]) -> dict[str, str]:
@@ -41,7 +49,8 @@ def unsound(corpus: Corpus, connection: Connection, sides: Mapping[str, Recordin
     attested = _attested(corpus, connection, sides)
     faults = {}
     for id, recording in sides.items():
-        found, signed = digest(recording, recording.side(id)), attested.get(id, "")
+        signed = attested.get(id, "")
+        found = digest(recording, recording.side(id), _read_version(signed or ""))
         if signed is None:
             faults[id] = "the log entry that vouches for it is missing, or is not a member's"
         elif found and not signed:
@@ -89,6 +98,16 @@ def logged_change(
         moved = update(tables.recordings).where(tables.recordings.c.id.in_(batch))
         tx.execute(moved.values(revision=tables.recordings.c.revision + 1))
     tx.log(action, details, note=note, marks=marks)
+
+
+def _hash(facts: object) -> str:
+    return hashlib.sha256(log.canonical(facts).encode()).hexdigest()[:32]
+
+
+def _read_version(signed: str) -> int:
+    """A digest starts with its version and a colon, but for those of version 1."""
+    version, colon, _ = signed.partition(":")
+    return int(version) if colon else 1
 
 
 def _as_stored(values: Mapping[str, object]) -> dict[str, object]:

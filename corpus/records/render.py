@@ -9,14 +9,17 @@ from itertools import tee
 import numpy as np
 
 from corpus.audio.edit import zeroed
-from corpus.audio.frames import Frames, echo_ranges
+from corpus.audio.frames import Frames, pack
 from corpus.audio.measures import measure
-from corpus.audio.spans import Range, support
+from corpus.audio.spans import Range, Span, support
 from corpus.audio.stream import Samples
 from corpus.records.released import open_released, preamble
 from corpus.records.snapshot import Recording, Release, Side
 from corpus.records.source import source_blocks, source_frames
+from corpus.records.zeroing import find_lasting_echo, find_unchecked_echo, zeroed_for_good
 from corpus.store.vault import Stored, Vault
+
+__all__ = ["zeroed_for_good"]
 
 
 @dataclass(frozen=True)
@@ -26,12 +29,8 @@ class Material:
     vault: Vault
     recording: Recording
 
-    @property
-    def sealed(self) -> bool:
-        return self.recording.frames_object is None
-
     def frames(self) -> dict[str, Frames]:
-        if not self.sealed:
+        if self.recording.has_source:
             frames = source_frames(self.vault, self.recording)
             return {side.id: frames[side.index] for side in self.recording.sides}
         found = {}
@@ -42,24 +41,20 @@ class Material:
 
     def blocks(self, sides: Sequence[Side]) -> list[Iterator[Samples]]:
         """An iterator a side, from one decoding. Read them in step."""
-        if self.sealed:
+        if not self.recording.has_source:
             return [self._released(self.recording.side(side.id)) for side in sides]
         copies = tee(source_blocks(self.vault, self.recording), len(sides))
         return [_channel(blocks, side.index) for blocks, side in zip(copies, sides, strict=True)]
 
-    def gone(self, side: Side) -> tuple[Range, ...]:
-        """Echo that this material no longer has."""
-        return side.lost + (side.release.echo if self.sealed and side.release else ())
+    def gone(self, side: Side) -> list[Range]:
+        return self.recording.destroyed_echo(side)
 
     def _released(self, side: Side) -> Iterator[Samples]:
         with open_released(self.vault, side) as released:
             yield from released.blocks()
 
 
-def echo_on(recording: Recording, side: Side, frames: Mapping[str, Frames]) -> list[Range]:
-    """Until someone has vouched for the other party's speech, its echo in this side may hold a name."""
-    unchecked = [other for other in recording.sides if other.id != side.id and not other.releasable]
-    return support(range for other in unchecked for range in echo_ranges(frames[side.id], frames[other.id]))
+echo_on = find_unchecked_echo
 
 
 def needs_audio(old: Recording, new: Recording) -> bool:
@@ -70,31 +65,39 @@ def needs_audio(old: Recording, new: Recording) -> bool:
 
 
 def rendered(vault: Vault, old: Recording, new: Recording) -> tuple[Recording, list[Stored]]:
-    """`new` with its measures and releases, and the objects that those need."""
+    """Gives `new` with its measures and releases, and the objects that those need."""
     material = Material(vault, old)
-    frames, anonymised = material.frames(), new.anonymised
-    sides, due = {}, {}
+    frames = material.frames()
+    sides = []
+    due = {}
     for side in new.sides:
-        before, gone = old.side(side.id), support(material.gone(side))
-        if (spans := new.spans_on(side, gone)) != old.spans_on(before, support(material.gone(before))):
-            side = replace(side, measures=asdict(measure(frames[side.id], spans)))
-        if side.state != "verified":
-            side = replace(side, release=None)
-        else:
-            echo = tuple(support([*gone, *echo_on(new, side, frames)]))
-            if side.release is None or (side.release.echo, old.anonymised) != (echo, anonymised):
+        lasting_echo = find_lasting_echo(new, side, frames)
+        spans = new.spans_on(side, lasting_echo)
+        before = old.side(side.id)
+        if spans != old.spans_on(before, find_lasting_echo(old, before, frames)):
+            side = measure_side(side, frames[side.id], spans)
+        if side.state == "verified":
+            echo = support([*lasting_echo, *find_unchecked_echo(new, side, frames)])
+            if side.release is None or list(side.release.echo) != echo or old.anonymised != new.anonymised:
                 due[side.id] = echo
-        sides[side.id] = side
-    zeros = {id: support([*anonymised, *echo]) for id, echo in due.items()}
-    objects = _write(material, [sides[id] for id in due], zeros, frames) if due else []
-    for (id, echo), stored in zip(due.items(), objects, strict=True):
-        sides[id] = replace(sides[id], release=Release(stored.id, stored.sha256, echo, secrets.token_hex(16)))
-    return replace(new, sides=tuple(sides.values())), objects
+        else:
+            side = replace(side, release=None)
+        sides.append(side)
+    return write_releases(material, replace(new, sides=tuple(sides)), due, frames)
 
 
-def _write(
-    material: Material, sides: list[Side], zeros: Mapping[str, list[Range]], frames: Mapping[str, Frames]
-) -> list[Stored]:
+def measure_side(side: Side, frames: Frames, spans: Sequence[Span]) -> Side:
+    return replace(side, measures=asdict(measure(frames, spans)))
+
+
+def write_releases(
+    material: Material, recording: Recording, echo: Mapping[str, list[Range]], frames: Mapping[str, Frames]
+) -> tuple[Recording, list[Stored]]:
+    """Writes the anonymised audio of each side in `echo`, with that echo and every anonymise span zeroed."""
+    sides = [recording.side(id) for id in echo]
+    if not sides:
+        return recording, []
+    zeros = {id: support([*recording.anonymised, *echo[id]]) for id in echo}
     streams = [zeroed(blocks, zeros[s.id]) for s, blocks in zip(sides, material.blocks(sides), strict=True)]
     with ExitStack() as stack:
         writers = [stack.enter_context(material.vault.writer("release")) for _ in sides]
@@ -103,7 +106,38 @@ def _write(
         for blocks in zip(*streams, strict=True):
             for writer, block in zip(writers, blocks, strict=True):
                 writer.write(np.ascontiguousarray(block, "<i2"))
-    return [writer.stored for writer in writers]
+    objects = [writer.stored for writer in writers]
+    releases = {
+        side.id: Release(stored.id, stored.sha256, tuple(echo[side.id]), secrets.token_hex(16))
+        for side, stored in zip(sides, objects, strict=True)
+    }
+    all_sides = (replace(side, release=releases.get(side.id, side.release)) for side in recording.sides)
+    return replace(recording, sides=tuple(all_sides)), objects
+
+
+def write_source(
+    material: Material, recording: Recording, zeros: Mapping[str, list[Range]], frames: Sequence[Frames]
+) -> tuple[Recording, list[Stored]]:
+    """Writes a source that holds only the recording's sides, with `zeros` (by side) gone from them for good.
+
+    `frames` are those of every channel.
+    """
+    sides = recording.sides
+    streams = [zeroed(blocks, zeros[s.id]) for s, blocks in zip(sides, material.blocks(sides), strict=True)]
+    with material.vault.writer("source") as writer:
+        for columns in zip(*streams, strict=True):
+            block = np.zeros((len(columns[0]), recording.channels), "<i2")
+            for side, column in zip(sides, columns, strict=True):
+                block[:, side.index] = column
+            writer.write(block)
+    by_channel = {side.index: zeros[side.id] for side in sides}
+    everything = [(0, recording.samples)]
+    blanked = [channel.blanked(by_channel.get(index, everything)) for index, channel in enumerate(frames)]
+    samples, packed = writer.stored, material.vault.put("source", pack(blanked))
+    return replace(recording, originals=(), samples_object=samples.id, frames_object=packed.id), [
+        samples,
+        packed,
+    ]
 
 
 def _channel(blocks: Iterator[Samples], index: int) -> Iterator[Samples]:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, select
 
-from corpus.audio.spans import Range, Span, covered
+from corpus.audio.spans import Range, Span, covered, support
 from corpus.errors import BadInput
 from corpus.fields.declarations import MEASURES, Value
 from corpus.store import tables
@@ -25,7 +25,7 @@ CALL = ("case", "start", "number", "other_number", "imei", "imsi")
 
 @dataclass(frozen=True, slots=True)
 class Release:
-    """A verified side's anonymised audio. `echo` is where the other party's echo was zeroed."""
+    """A verified side's anonymised audio. `echo` is where the other party's echo was zeroed, outside the spans."""
 
     object: str
     sha256: str
@@ -102,6 +102,20 @@ class Recording:
 
     def side(self, id: str) -> Side:
         return next(side for side in self.sides if side.id == id)
+
+    def others(self, side: Side) -> list[Side]:
+        return [other for other in self.sides if other.id != side.id]
+
+    @property
+    def has_source(self) -> bool:
+        """False once the corpus is sealed: only each side's anonymised audio is left."""
+        return self.frames_object is not None
+
+    def destroyed_echo(self, side: Side) -> list[Range]:
+        """Gives the zeroed echo that no stored audio can bring back."""
+        if self.has_source or side.release is None:
+            return support(side.lost)
+        return support([*side.lost, *side.release.echo])
 
     @property
     def anonymised(self) -> list[Range]:
