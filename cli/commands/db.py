@@ -15,23 +15,27 @@ app.add_typer(db, name="db", rich_help_panel=CUSTODY, epilog=example("corpus db 
 def status(context: typer.Context) -> None:
     """Show where the database is, and whether its schema is this release's."""
     from corpus.cli.output import say
+    from corpus.errors import count
     from corpus.store.migrate import schema_status
 
-    where, stored, current = schema_status(corpus_folder(context))
-    advice = "up to date" if stored == current else f"this release needs {current}: run `corpus db upgrade`"
-    say(f"database  {where}\nschema    {stored} ({advice})")
+    found = schema_status(corpus_folder(context))
+    if found.stored != found.needed:
+        advice = f"this release needs {found.needed}: run `corpus db upgrade`"
+    elif found.pending_repairs:
+        advice = f"{count(found.pending_repairs, 'recording')} not yet repaired: run `corpus db upgrade`"
+    else:
+        advice = "up to date"
+    say(f"database  {found.database}\nschema    {found.stored} ({advice})")
 
 
 @db.command(epilog=example("corpus db upgrade"))
 def upgrade(context: typer.Context) -> None:
-    """Copy the database, then bring its schema up to date: all or nothing."""
+    """Bring a corpus of an earlier release up to date, and repair its audio. Repeat it if it is interrupted."""
     from corpus.cli.output import say
-    from corpus.store import migrate
+    from corpus.cli.upgrading import run_upgrade
 
-    if copy := migrate.upgrade(corpus_folder(context)):
-        say(f"Upgraded. The database as it was is in {copy}, which you may delete.")
-    else:
-        say("The schema is up to date.")
+    if not run_upgrade(corpus_folder(context)):
+        say("The corpus is up to date.")
 
 
 @db.command(epilog=example("corpus db move postgresql://USER@HOST/NAME"))

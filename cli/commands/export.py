@@ -90,11 +90,12 @@ def exports(context: typer.Context, form: Format = Form.table) -> None:
     from dataclasses import astuple, fields
 
     from corpus.cli.output import show_rows
+    from corpus.cli.upgrading import warn_of_exports
     from corpus.release.ledger import Exported, list_exports
 
-    show_rows(
-        [field.name for field in fields(Exported)], map(astuple, list_exports(open_corpus(context))), form
-    )
+    found = list_exports(open_corpus(context))
+    show_rows([field.name for field in fields(Exported)], map(astuple, found), form)
+    warn_of_exports(found)
 
 
 @app.command(rich_help_panel=ANALYSTS, epilog=example("corpus reproduce out"))

@@ -15,6 +15,7 @@ from corpus.exports import layout
 from corpus.fields.declarations import MEASURES
 from corpus.parallel import Progress, spread
 from corpus.records.attestation import unsound
+from corpus.records.repairs import require_repaired
 from corpus.records.snapshot import load_sides
 from corpus.release.clips import Clip, Made, clip_of, clip_rows, make
 from corpus.sheets.bulk import in_bulk
@@ -53,6 +54,7 @@ class Contents:
         faults: dict[str, str] = {}
         # In the order of their recordings, so that a call is loaded once for both its sides.
         ids = pa.concat_tables(rows.select(["recording", "side"]) for rows in self.rows.values())
+        require_repaired(connection, ids["recording"].to_pylist())
         for batch in batches(ids.sort_by("recording")["side"].unique().to_pylist()):
             recordings = load_sides(corpus, connection, batch)
             faults |= unsound(corpus, connection, recordings)

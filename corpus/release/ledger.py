@@ -12,6 +12,7 @@ from sqlalchemy import Connection, func, select
 
 from corpus.errors import Stale, count
 from corpus.exports.manifest import LogHead, Manifest
+from corpus.records.repairs import find_zeroed
 from corpus.store import log, tables
 from corpus.store.corpus import Corpus
 from corpus.store.ids import new_id
@@ -31,7 +32,10 @@ class Particulars:
 
 @dataclass(frozen=True)
 class Exported:
-    """`changed`, `restricted` and `erased` count its sides. Without `written`, it was interrupted."""
+    """One export. Without `written`, it was interrupted. The last four fields count its sides.
+
+    zeroed_by_upgrade  sides whose exported audio has sound that `db upgrade` has since zeroed
+    """
 
     export: str
     time: datetime
@@ -45,6 +49,7 @@ class Exported:
     changed: int
     restricted: int
     erased: int
+    zeroed_by_upgrade: int
 
 
 def log_export(
@@ -107,12 +112,14 @@ def list_exports(corpus: Corpus) -> list[Exported]:
         written = {e.facts["export"] for e in log.entries(connection, tables.log.c.action == WRITTEN)}
         changes = last_changes(connection, min(entry.seq for entry in first.values()))
         restricted = restrictions(connection)
+        zeroed = find_zeroed(connection)
         members = dict(connection.execute(select(tables.members.c.id, tables.members.c.name)).all())
         found = []
         for id, entry in first.items():
             told = particulars_of(corpus, connection, id)
             free = [side for side in sides[id] if restricted.get(side) is False]
             erased = sum(side not in restricted for side in sides[id])
+            with_audio = sides[id] if entry.facts["audio"] else []
             time = datetime.fromisoformat(entry.time).astimezone(ZoneInfo(corpus.settings.timezone))
             found.append(
                 Exported(
@@ -124,6 +131,7 @@ def list_exports(corpus: Corpus) -> list[Exported]:
                     changed=sum(changes.get(side, 0) > entry.seq for side in free),
                     restricted=len(sides[id]) - len(free) - erased,
                     erased=erased,
+                    zeroed_by_upgrade=sum(zeroed.get(side, 0) > entry.seq for side in with_audio),
                 )
             )
     return found

@@ -1,6 +1,7 @@
 """Creates, upgrades and copies databases, through Alembic."""
 
 import os
+from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from alembic.config import Config
 from sqlalchemy import Connection, MetaData, func, insert, inspect, select, table, text
 
 from corpus.errors import BadInput, CorpusError, Damaged
-from corpus.store import database, schema
+from corpus.store import database, schema, tables
 from corpus.store.corpus import COPIES, Corpus
 from corpus.store.identity import Identity
 from corpus.store.ids import new_id
@@ -37,12 +38,27 @@ def create_schema(connection: Connection, revision: str = "head") -> None:
     command.upgrade(alembic_config(connection), revision)
 
 
-def schema_status(folder: Path) -> tuple[str, str, str]:
-    """Where the database is, its schema, and this release's."""
+@dataclass(frozen=True)
+class SchemaStatus:
+    """Where the database is, its schema and this release's, and how many recordings an upgrade left unrepaired."""
+
+    database: str
+    stored: str
+    needed: str
+    pending_repairs: int
+
+
+def schema_status(folder: Path) -> SchemaStatus:
     with Corpus.open(folder, older_too=True) as corpus, corpus.read() as connection:
         corpus.require(Right.MANAGE)
         where = corpus.settings.database or str(folder / database.SQLITE_FILE)
-        return where, schema.stored_revision(connection), schema.known_revisions()[-1]
+        stored, needed = schema.stored_revision(connection), schema.known_revisions()[-1]
+        pending = 0
+        if stored == needed:
+            pending = connection.execute(
+                select(func.count()).select_from(tables.pending_repairs)
+            ).scalar_one()
+        return SchemaStatus(where, stored, needed, pending)
 
 
 def upgrade(folder: Path, identity: Identity | None = None) -> Path | None:

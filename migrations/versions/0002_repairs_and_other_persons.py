@@ -17,6 +17,9 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("recording", name=op.f("pk_pending_repairs")),
     )
     op.execute("INSERT INTO pending_repairs (recording) SELECT id FROM recordings")
+    # Verifiers heard echo as silence, and kept their listening when a side was sent back. They start afresh.
+    visits = sa.table("visits", sa.column("stage"), sa.column("heard", sa.LargeBinary()))
+    op.execute(visits.update().where(visits.c.stage == "verify").values(heard=b""))
     op.create_table(
         "other_persons",
         sa.Column("side", sa.Text(), nullable=False),

@@ -1,0 +1,132 @@
+"""Judges a stored recording's speech and echo again, and renders its sides anew. It never reaches the database."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from corpus.audio.activity import WORD_GAP
+from corpus.audio.edit import side_by_side
+from corpus.audio.frames import Frames, analyse, pack
+from corpus.audio.masks import runs_with, spread, to_ranges, touched
+from corpus.audio.spans import Range, covered, subtract, support
+from corpus.audio.stream import Audio, Samples
+from corpus.records.render import Material, measure_side, write_releases, write_source
+from corpus.records.snapshot import Recording, Side
+from corpus.records.source import source_blocks
+from corpus.records.zeroing import find_lasting_echo, find_unchecked_echo
+from corpus.store.vault import Stored, Vault
+
+_LONGEST_ECHO_SECONDS = 2.5
+_LOUD_PERCENTILE = 90  # of the frames with speech
+_OWN_VOICE_DB = -9  # From those loud frames. An echo is at least 6 dB below its source, and seldom so near.
+
+
+@dataclass(frozen=True)
+class Reanalysis:
+    """A recording before and after, and the vault files that `new` needs.
+
+    zeroed  the sides of which more is zero now
+    alone   the sides whose other party was already destroyed, so that its echo was judged by level only
+    """
+
+    old: Recording
+    new: Recording
+    objects: list[Stored]
+    zeroed: list[str]
+    alone: list[str]
+
+
+def reanalyse(vault: Vault, old: Recording) -> Reanalysis:
+    """Works from the source or, in a sealed corpus, from the anonymised audio. Whatever was zero stays zero."""
+    material = Material(vault, old)
+    channels = analyse(_read_channels(material), old.rate, _find_full_scale(old))
+    frames = {side.id: channels[side.index] for side in old.sides}
+
+    alone = [side.id for side in old.sides if _has_lost_other_party(old, side)]
+    sides = [_lose_echo(old, side, frames[side.id]) if side.id in alone else side for side in old.sides]
+    new = replace(old, sides=tuple(sides))
+
+    lasting_echo = {side.id: find_lasting_echo(new, side, frames) for side in sides}
+    sides = [measure_side(s, frames[s.id], new.spans_on(s, lasting_echo[s.id])) for s in sides]
+    new = replace(new, sides=tuple(sides))
+
+    echo = {
+        side.id: support(
+            [*side.release.echo, *lasting_echo[side.id], *find_unchecked_echo(new, side, frames)]
+        )
+        for side in sides
+        if side.release
+    }
+    new, objects = write_releases(material, new, echo, frames)
+    if old.has_source:
+        new, source = _write_source(material, new, channels)
+        objects += source
+
+    zeroed = [side.id for side in old.sides if _gains_zeros(old, side, {**lasting_echo, **echo})]
+    return Reanalysis(old, new, objects, zeroed, alone)
+
+
+def _read_channels(material: Material) -> Iterable[Samples]:
+    recording = material.recording
+    if recording.has_source:
+        return source_blocks(material.vault, recording)
+    indices = [side.index for side in recording.sides]
+    left = dict(zip(indices, material.blocks(recording.sides), strict=True))
+    return side_by_side([left.get(index, ()) for index in range(recording.channels)])
+
+
+def _find_full_scale(recording: Recording) -> int:
+    """A call that came as several files may have several codecs, joined by "+"."""
+    return min(Audio(codec, recording.rate, 1, iter(())).full_scale for codec in recording.codec.split("+"))
+
+
+def _has_lost_other_party(recording: Recording, side: Side) -> bool:
+    """Tells whether an erasure or the seal took a party whose echo this side has."""
+    return len(recording.sides) < recording.channels and bool(recording.destroyed_echo(side))
+
+
+def _lose_echo(recording: Recording, side: Side, frames: Frames) -> Side:
+    """Adds to the side's lost echo whatever may be a late echo of a party whose channel is gone."""
+    lost = [*side.lost, *_find_faint_sound(frames, recording.destroyed_echo(side))]
+    longest_echo = round(_LONGEST_ECHO_SECONDS * recording.rate)
+    for start, end in covered(side.spans, "anonymise"):
+        # That party's spans became this side's, and were zeroed in its samples.
+        if _has_digital_silence(frames, (start, end)):
+            lost.append((start, min(end + longest_echo, recording.samples)))
+    return replace(side, lost=tuple(support(lost)))
+
+
+def _has_digital_silence(frames: Frames, span: Range) -> bool:
+    return not frames.rows["energy"][touched([span], frames.hop, len(frames.rows))].all()
+
+
+def _find_faint_sound(frames: Frames, known_echo: Iterable[Range]) -> list[Range]:
+    """Finds the stretches that follow known echo, and are well below this party's own voice.
+
+    Without the other channel no delay can be measured, and level is all that tells an echo.
+    """
+    energy = frames.rows["energy"]
+    if not frames.speech.any():
+        return to_ranges(frames.sound, frames.hop, frames.samples)
+    loud = np.percentile(energy[frames.speech], _LOUD_PERCENTILE)
+    own_voice = spread(energy > loud * 10 ** (_OWN_VOICE_DB / 10), WORD_GAP, WORD_GAP)
+    reach = round(_LONGEST_ECHO_SECONDS * frames.rate / frames.hop)
+    after_echo = spread(touched(known_echo, frames.hop, len(energy)), 0, reach)
+    faint = runs_with(~own_voice, after_echo) & spread(frames.sound, WORD_GAP, WORD_GAP)
+    return to_ranges(faint, frames.hop, frames.samples)
+
+
+def _write_source(
+    material: Material, new: Recording, channels: Sequence[Frames]
+) -> tuple[Recording, list[Stored]]:
+    """Stores the new frames. Where a party was erased, the rest of their echo goes from the samples too."""
+    if any(side.lost for side in new.sides):
+        return write_source(material, new, {side.id: list(side.lost) for side in new.sides}, channels)
+    stored = material.vault.put("source", pack(channels))
+    return replace(new, frames_object=stored.id), [stored]
+
+
+def _gains_zeros(old: Recording, side: Side, new_echo: Mapping[str, list[Range]]) -> bool:
+    old_echo = side.release.echo if side.release else side.lost
+    return bool(subtract(new_echo[side.id], [*old.anonymised, *old_echo]))
