@@ -99,7 +99,7 @@ def annotate(corpus, side, name="Speaker", spans=None, sex="male", annotating=Fa
 
 
 def verify(corpus, *sides):
-    change(corpus, "verify", [Edit(side, step="accept") for side in sides])
+    change(corpus, "verify", [Edit(side, step="accept", heard=1) for side in sides])
 
 
 def side_of(corpus, side):

@@ -9,7 +9,8 @@ from corpus.annotation.side import OpenSide
 from corpus.annotation.splitting import split_speaker
 from corpus.errors import BadInput, NotAllowed, count
 from corpus.fields.declarations import Value
-from corpus.records.speakers import create_speaker, merge_speakers, rename_speaker
+from corpus.records.merging import merge_speakers
+from corpus.records.speakers import create_speaker, rename_speaker
 from corpus.tui.dialogs import Choice, Prompt
 from corpus.tui.picker import SidePicker, SpeakerPicker
 

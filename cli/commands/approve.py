@@ -18,6 +18,11 @@ def approve(context: typer.Context, reason: Reason, where: Where = None, yes: Ye
     planned = approval.plan_approval(corpus, conditions(where, corpus))
     if planned.own_work:
         note(f"Left out, as you annotated them yourself: {count(planned.own_work, 'side')}.")
+    if planned.sharing_speaker:
+        note(
+            "Left out, as another side of the recording has the same speaker: "
+            f"{count(planned.sharing_speaker, 'side')}. `corpus check` names them."
+        )
     if not planned.sides:
         say("No annotated side waits for your approval." + " None matches --where." * bool(where))
         return

@@ -150,11 +150,29 @@ def merge(
     context: typer.Context,
     kept: Annotated[str, typer.Argument(metavar="A", help="The speaker who stays.")],
     merged: Annotated[str, typer.Argument(metavar="B", help="The speaker whose sides become A's.")],
+    reason: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TEXT",
+            help="Vouch for the merge as a manager: B's verified sides can still be exported, as `approved`.",
+        ),
+    ] = None,
 ) -> None:
-    """Make two speakers one, across cases too. Verified sides stay verified."""
-    from corpus.cli.output import say
+    """Make two speakers one, across cases too. Someone else then verifies B's sides again."""
+    from corpus.cli.output import progress_bar, say
     from corpus.errors import count
-    from corpus.records.speakers import merge_speakers
+    from corpus.records.merging import merge_speakers
 
-    moved = merge_speakers(open_corpus(context), kept, merged)
-    say(f"Speaker {merged} is now {kept}, who gained {count(moved, 'side')}.")
+    corpus = open_corpus(context)
+    with progress_bar("Anonymising") as progress:
+        result = merge_speakers(corpus, kept, merged, reason, progress)
+    say(f"Speaker {merged} is now {kept}, who gained {count(result.moved, 'side')}.")
+    if not result.verified:
+        return
+    verified = count(result.verified, "side")
+    if reason:
+        say(f"Now approved, on your word: {verified}.")
+    elif corpus.settings.solo:
+        say(f"To be verified again, or approved: {verified}.")
+    else:
+        say(f"To be verified again by someone else, or approved by a manager: {verified}.")

@@ -11,6 +11,7 @@ from corpus.custody.check_vault import Proof, vault_faults
 from corpus.custody.witnesses import Witness
 from corpus.parallel import Progress, bounded_map, no_progress, processes
 from corpus.records.attestation import unsound
+from corpus.records.rules import find_shared_speakers
 from corpus.records.snapshot import Recording, load_recordings
 from corpus.store import database, log, tables
 from corpus.store.corpus import Corpus
@@ -65,13 +66,14 @@ def _database_faults(connection: Connection) -> Iterator[str]:
 def _proofs(
     corpus: Corpus, connection: Connection, hashes: dict[str, str], faults: list[str]
 ) -> Iterator[Proof]:
-    """One for each file that a recording needs. Sides that are not as attested go to `faults`."""
+    """One for each file that a recording needs. What is wrong with its sides goes to `faults`."""
     seen: set[str] = set()
     for batch in database.batches(connection.scalars(select(tables.recordings.c.id)).all(), 500):
         recordings = load_recordings(corpus, connection, batch).values()
         wrong = unsound(corpus, connection, {side.id: found for found in recordings for side in found.sides})
         faults += [f"Side {side}: {why}." for side, why in wrong.items()]
         for recording in recordings:
+            faults += _shared_speaker_faults(recording, corpus.sealed)
             if not corpus.sealed and not (
                 recording.frames_object and (recording.originals or recording.samples_object)
             ):
@@ -81,6 +83,11 @@ def _proofs(
                     seen.add(proof.object)
                     yield proof
     yield from (Proof(id, "which nothing uses", sha256) for id, sha256 in hashes.items() if id not in seen)
+
+
+def _shared_speaker_faults(recording: Recording, sealed: bool) -> list[str]:
+    remedy = " In a sealed corpus, that takes `corpus erase --side`." if sealed else ""
+    return [shared.explain() + remedy for shared in find_shared_speakers(recording)]
 
 
 def _of_recording(recording: Recording, hashes: dict[str, str]) -> Iterator[Proof]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -22,8 +23,8 @@ from corpus.intake.importing import (
 from corpus.parallel import Progress, no_progress
 from corpus.records.changes import Edit
 from corpus.records.labels import stored_value
-from corpus.records.rules import lacking
-from corpus.records.snapshot import Side
+from corpus.records.rules import find_newly_shared_speakers, lacking
+from corpus.records.snapshot import Recording, Side
 from corpus.sheets.bulk import in_bulk
 from corpus.sheets.cells import parse_channel
 from corpus.sheets.columns import LABEL_COLUMNS, NOTHING
@@ -62,6 +63,7 @@ def import_labels(
         cases = {index: places.recordings[side.recording].case for index, side in sides.items()}
         speakers = SheetSpeakers(corpus, connection, sheet, conflicts)
         speakers.attribute(sides, cases, _columns(corpus, sheet, corpus.fields.speaker))
+    _note_shared_speakers(sheet, sides, places.recordings, speakers.of_sides)
     edits, kept, wanting = {}, Counter[str](), Counter[str]()
     for index, given in _given(corpus, sheet, sides, conflicts).items():
         stored = [*sides[index].labels, *["remarks"] * bool(sides[index].remarks)]
@@ -105,6 +107,22 @@ def _sides(sheet: Sheet, places: Places, options: ImportOptions, result: Importe
             sheet.fault(index, str(side))
     result.notes += skipped_note(skipped)
     return sides
+
+
+def _note_shared_speakers(
+    sheet: Sheet, sides: Mapping[int, Side], recordings: Mapping[str, Recording], speakers: Mapping[str, str]
+) -> None:
+    """Notes a fault at each row that would give a side the speaker of another side of its recording."""
+    rows = {side.id: index for index, side in sides.items() if side.id in speakers}
+    for id in {side.recording for side in sides.values()}:
+        old = recordings[id]
+        named = tuple(replace(side, speaker=speakers.get(side.id, side.speaker)) for side in old.sides)
+        for shared in find_newly_shared_speakers(old, replace(old, sides=named)):
+            sheet.fault(
+                max(rows[side] for side in shared.sides if side in rows),
+                "two sides of this recording would have the same speaker. Give two people two names. "
+                "If both channels hold one person, name only one of the sides.",
+            )
 
 
 def _columns(corpus: Corpus, sheet: Sheet, fields: tuple[Field, ...]) -> Columns:

@@ -1,7 +1,6 @@
 """The speakers of a labels sheet: who is known, who is new, and what the sheet says of each."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping
 
 from sqlalchemy import Connection, select
@@ -62,15 +61,6 @@ class SheetSpeakers:
         speakers = {index: self.of_sides.get(side.id, side.speaker) for index, side in sides.items()}
         self._stored = speaker_labels(self._corpus, self._connection, set(filter(None, speakers.values())))
         self.labels = {id: dict(self._stored.get(id, {})) for id in (*self._stored, *self.new)}
-        parties = {
-            (side.recording, speakers[index], side.id) for index, side in sides.items() if speakers[index]
-        }
-        if twice := sorted(party for party, n in Counter(party[:2] for party in parties).items() if n > 1):
-            rows = (index for index, side in sides.items() if (side.recording, speakers[index]) == twice[0])
-            self.notes.append(
-                f"One speaker is on both sides of {count(len(twice), 'recording')}, as in "
-                f"{self._sheet.where(next(rows))}. Check that no two people share a name."
-            )
         for name, column in columns.items():
             self._label(name, column, speakers)
 

@@ -3,13 +3,15 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from sqlalchemy import exists, select
+from sqlalchemy import Connection, exists, func, select
 
 from corpus.errors import BadInput
 from corpus.fields.conditions import Condition
 from corpus.parallel import Progress, no_progress
-from corpus.records.changes import Edit, change
+from corpus.records.changes import Edit, change, find_first_pass
 from corpus.records.query import side_select
+from corpus.records.rules import find_shared_speakers
+from corpus.records.snapshot import load_recordings
 from corpus.store import tables
 from corpus.store.corpus import Corpus
 from corpus.store.database import batches
@@ -21,32 +23,43 @@ _RECORDINGS_AT_ONCE = 250
 
 @dataclass(frozen=True)
 class Approval:
-    """`edits` by recording. `own_work` counts matching sides that are left out, since the manager annotated them."""
+    """What approving would do. `edits` go by recording.
+
+    Two kinds of matching side are left out, and counted: `own_work`, which the manager annotated, and
+    `sharing_speaker`, which have the speaker of another side of their recording.
+    """
 
     edits: dict[str, list[Edit]]
     sides: int
     without_spans: int
     own_work: int
+    sharing_speaker: int
 
 
 def plan_approval(corpus: Corpus, conditions: Iterable[Condition] = ()) -> Approval:
     corpus.require(Right.MANAGE)
     corpus.require_unsealed()
-    sides, spans, annotators = tables.sides, tables.spans, tables.side_annotators
+    sides, spans = tables.sides, tables.spans
     marked = exists(select(spans).where(spans.c.side == sides.c.id, spans.c.kind == "anonymise"))
-    mine = exists(
-        select(annotators).where(annotators.c.side == sides.c.id, annotators.c.member == corpus.me.id)
-    )
     query = side_select(corpus, conditions, ["side", "recording"]).where(sides.c.state == "annotated")
     with corpus.read() as connection:
-        rows = connection.execute(
-            query.add_columns(sides.c.revision, marked.label("marked"), mine.label("mine"))
-        ).all()
-    passing = [row for row in rows if corpus.settings.solo or not row.mine]
+        rows = connection.execute(query.add_columns(sides.c.revision, marked.label("marked"))).all()
+        waiting = {row.side for row in rows}
+        own_work = set() if corpus.settings.solo else find_first_pass(connection, corpus.me.id, waiting)
+        sharing = (waiting - own_work) & _find_sides_sharing_a_speaker(corpus, connection)
+    passing = [row for row in rows if row.side not in own_work and row.side not in sharing]
     edits: dict[str, list[Edit]] = {}
     for row in passing:
         edits.setdefault(row.recording, []).append(Edit(row.side, row.revision, step="approve"))
-    return Approval(edits, len(passing), sum(not row.marked for row in passing), len(rows) - len(passing))
+    return Approval(edits, len(passing), sum(not row.marked for row in passing), len(own_work), len(sharing))
+
+
+def _find_sides_sharing_a_speaker(corpus: Corpus, connection: Connection) -> set[str]:
+    sides = tables.sides
+    repeated = select(sides.c.recording).group_by(sides.c.recording)
+    repeated = repeated.having(func.count(sides.c.speaker) > func.count(sides.c.speaker.distinct()))
+    recordings = load_recordings(corpus, connection, connection.scalars(repeated)).values()
+    return {side for found in recordings for shared in find_shared_speakers(found) for side in shared.sides}
 
 
 def approve(corpus: Corpus, approval: Approval, reason: str, progress: Progress = no_progress) -> None:

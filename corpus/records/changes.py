@@ -1,27 +1,29 @@
 """The one way that sides change: read, apply the rules, render, and only then lock, write and log."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, delete, select, update
 
 from corpus.errors import Damaged, Problems, Stale
 from corpus.parallel import Progress, no_progress, spread
 from corpus.records.attestation import digest, unsound
 from corpus.records.render import needs_audio, rendered
-from corpus.records.rules import KEEP, Edit, Editor, edited, lacking
+from corpus.records.rules import KEEP, MANAGERS_STEPS, Edit, Editor, edited, find_sent_back, lacking
 from corpus.records.saving import revised, save
 from corpus.records.snapshot import Recording, Side, load_recordings, recordings_of
 from corpus.records.speakers import restricted_speakers, speaker_labels
 from corpus.store import tables
 from corpus.store.corpus import Corpus
 from corpus.store.database import batches
+from corpus.store.desk_tables import visits
 from corpus.store.roster import Right
 from corpus.store.transaction import Transaction
 from corpus.store.vault import Stored, Vault
 
-__all__ = ["KEEP", "Edit", "change", "preview", "rewrite"]
+__all__ = ["KEEP", "Edit", "change", "find_first_pass", "preview", "rewrite"]
 
 Alongside = Callable[[Transaction], None]
 Pair = tuple[Recording, Recording]
@@ -49,10 +51,13 @@ def change(
     by_side = {
         edit.side: edit if edit.spans is None else replace(edit, spans=tuple(edit.spans)) for edit in edits
     }
-    right = Right.MANAGE if any(edit.step == "approve" for edit in by_side.values()) else Right.ANNOTATE
+    needs_manager = any(edit.step in MANAGERS_STEPS for edit in by_side.values())
+    right = Right.MANAGE if needs_manager else Right.ANNOTATE
     if len(by_side) == 1:
         (only,) = by_side.values()
-        details = {**(details or {}), **({} if only.heard is None else {"heard": round(only.heard, 3)})}
+        if only.heard is not None:
+            # Rounded down, so that 1 means all.
+            details = {**(details or {}), "heard": math.floor(only.heard * 1000) / 1000}
         note = note or only.note
 
     def plan(connection: Connection) -> list[Pair]:
@@ -70,9 +75,23 @@ def preview(
     if gone := edits.keys() - owners.keys():
         raise Stale(f"Side {min(gone)} is not in the corpus, or no longer. Nothing was changed.")
     solo, restricted = corpus.settings.solo, restricted_speakers(connection)
-    editor = Editor(corpus.me.id, corpus.keys, annotating, solo, corpus.sealed, restricted)
+    approved = [side for side, edit in edits.items() if edit.step == "approve"]
+    first_pass = find_first_pass(connection, corpus.me.id, approved)
+    editor = Editor(corpus.me.id, corpus.keys, annotating, solo, corpus.sealed, restricted, first_pass)
     found = load_recordings(corpus, connection, set(owners.values()))
     return [(old, edited(old, edits, editor)) for old in found.values()]
+
+
+def find_first_pass(connection: Connection, member: str, sides: Iterable[str]) -> set[str]:
+    """Finds which of these sides the member annotated. One that they only moved is not among them."""
+    own, mentions, log = tables.side_annotators, tables.log_sides, tables.log
+    entries = select(mentions.c.side).join(log).where(log.c.member == member, log.c.action == "annotate")
+    query = select(own.c.side).where(
+        own.c.member == member, entries.where(mentions.c.side == own.c.side).exists()
+    )
+    return {
+        side for batch in batches(sides) for side in connection.scalars(query.where(own.c.side.in_(batch)))
+    }
 
 
 def rewrite(
@@ -146,6 +165,8 @@ def _store(
     note: str | None,
 ) -> list[Recording]:
     tainted = unsound(tx.corpus, tx.connection, {side.id: old for old, _ in pairs for side in old.sides})
+    # Before `alongside`, in which a verifier who corrects their open side saves their own listening again.
+    _forget_listening(tx, [side for old, new in pairs for side in find_sent_back(old, new)])
     if alongside:
         alongside(tx)
     pairs = [(old, new) for (old, _), new in zip(pairs, _with_speakers(tx, pairs), strict=True)]
@@ -164,6 +185,7 @@ def _store(
                 changed.update(name for name in _ASPECTS if getattr(side, name) != getattr(before, name))
     tx.keep(objects)
     save(tx, pairs)
+    _remove_annotators(tx, pairs)
     if marks:
         states = {
             side.state for old, new in pairs for side in new.sides if side.state != old.side(side.id).state
@@ -172,6 +194,22 @@ def _store(
             action, {**details, "changed": sorted(changed), "states": sorted(states)}, note=note, marks=marks
         )
     return [new for _, new in pairs]
+
+
+def _forget_listening(tx: Transaction, sides: Iterable[str]) -> None:
+    """Makes every verifier hear these sides from the start."""
+    afresh = update(visits).where(visits.c.stage == "verify").values(heard=b"", position=0)
+    for batch in batches(sides):
+        tx.execute(afresh.where(visits.c.side.in_(batch)))
+
+
+def _remove_annotators(tx: Transaction, pairs: list[Pair]) -> None:
+    """Deletes the rows of members who have undone their move of a side."""
+    own = tables.side_annotators
+    for old, new in pairs:
+        for side in new.sides:
+            for member in old.side(side.id).annotators - side.annotators:
+                tx.execute(delete(own).where(own.c.side == side.id, own.c.member == member))
 
 
 def _with_speakers(tx: Transaction, pairs: list[Pair]) -> list[Recording]:

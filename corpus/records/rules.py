@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
+from itertools import combinations
 from typing import Literal
 
 from corpus.audio.spans import Kind, Span, covered, subtract
@@ -11,7 +12,10 @@ from corpus.fields.declarations import Value
 from corpus.records.snapshot import Recording, Side, text_context
 from corpus.store.keys import Keyring
 
-Step = Literal["submit", "accept", "approve", "return", "discard"]
+Step = Literal["submit", "accept", "approve", "vouch", "return", "discard"]
+"""To vouch is to approve a verified side's new speaker, in the edit that changes it."""
+
+MANAGERS_STEPS = ("approve", "vouch")
 
 
 class Keep(Enum):
@@ -21,15 +25,20 @@ class Keep(Enum):
 KEEP = Keep.KEEP
 
 
+class Unheard(NotAllowed):
+    """Some of the side's sound has not been heard."""
+
+
 @dataclass(frozen=True, slots=True)
 class Edit:
     """A change to one side. What is left out stays as it is.
 
-    revision  what the edit was based on; if the side has moved on, it is refused as Stale
-    labels    stored spellings (see labels.stored_value), laid over the side's; None clears one
-    spans     all of this channel's anonymise and exclude spans
-    step      taken after the rest; `note` says why a side is returned or discarded
-    heard     the share of the side that was heard
+    revision    what the edit was based on; if the side has moved on, it is refused as Stale
+    labels      stored spellings (see labels.stored_value), laid over the side's; None clears one
+    spans       all of this channel's anonymise and exclude spans
+    step        taken after the rest; `note` says why a side is returned or discarded
+    heard       the share of the side that was heard; accepting takes all of it
+    moved_back  `speaker` undoes this member's own move, so the side is no longer their own work
     """
 
     side: str
@@ -41,11 +50,16 @@ class Edit:
     step: Step | None = None
     note: str | None = None
     heard: float | None = None
+    moved_back: bool = False
 
 
 @dataclass(frozen=True)
 class Editor:
-    """`annotating` is true on the first pass in the terminal UI: it makes the side this member's own work."""
+    """The member who makes an edit, and the circumstances.
+
+    annotating  true on the first pass in the terminal UI, which makes the side this member's own work
+    first_pass  of the sides that are to be approved, those that this member annotated on the first pass
+    """
 
     member: str
     keys: Keyring
@@ -53,6 +67,23 @@ class Editor:
     solo: bool
     sealed: bool
     restricted: Container[str]
+    first_pass: Container[str] = ()
+
+
+@dataclass(frozen=True)
+class SharedSpeaker:
+    """Two sides of one recording that have the same speaker."""
+
+    recording: str
+    speaker: str
+    sides: tuple[str, str]
+
+    def explain(self, verb: str = "have") -> str:
+        return (
+            f"Sides {' and '.join(self.sides)} of recording {self.recording} {verb} the same speaker, "
+            f"{self.speaker}. Each party needs a speaker of their own. "
+            "If both channels do hold one person, discard one of the sides."
+        )
 
 
 def edited(recording: Recording, edits: Mapping[str, Edit], editor: Editor) -> Recording:
@@ -66,13 +97,47 @@ def edited(recording: Recording, edits: Mapping[str, Edit], editor: Editor) -> R
             replace(_unverified(new), revision=old.revision + 1) if old.state != "new" else new
             for old, new in zip(recording.sides, sides, strict=True)
         ]
-    return replace(
+    result = replace(
         recording, sides=tuple(_step(s, edits[s.id], editor) if s.id in edits else s for s in sides)
     )
+    _require_distinct_speakers(recording, result)
+    return result
 
 
 def is_own_work(side: Side, member: str) -> bool:
+    """Whether the member annotated the side, or moved it to another speaker."""
     return member in side.annotators
+
+
+def require_second_listener(side: Side, member: str, solo: bool) -> None:
+    if is_own_work(side, member) and not solo:
+        raise NotAllowed(
+            f"You annotated side {side.id} or chose its speaker, so someone else must verify it."
+        )
+
+
+def find_shared_speakers(recording: Recording) -> list[SharedSpeaker]:
+    """Finds the pairs of sides that have one speaker. A discarded side, such as a second microphone, may."""
+    in_use = [side for side in recording.sides if side.state != "discarded"]
+    return [
+        SharedSpeaker(recording.id, one.speaker, (one.id, other.id))
+        for one, other in combinations(in_use, 2)
+        if one.speaker and one.speaker == other.speaker
+    ]
+
+
+def find_newly_shared_speakers(old: Recording, new: Recording) -> list[SharedSpeaker]:
+    """Leaves out the pairs that were stored already, so that such a recording can still be worked on."""
+    stored = {shared.sides for shared in find_shared_speakers(old)}
+    return [shared for shared in find_shared_speakers(new) if shared.sides not in stored]
+
+
+def find_sent_back(old: Recording, new: Recording) -> list[str]:
+    """Finds the sides for which no verifier's listening from before this change counts any longer."""
+    pairs = [(old.side(side.id), side) for side in new.sides]
+    if any(_uncovers(before, after) for before, after in pairs):
+        return [side.id for side in new.sides]
+    return [after.id for before, after in pairs if _redescribes(before, after) or _sets_back(before, after)]
 
 
 def lacking(
@@ -111,13 +176,22 @@ def _content(recording: Recording, old: Side, edit: Edit, editor: Editor) -> Sid
         new = replace(new, remarks=_sealed(old, "remarks", edit.remarks, editor))
     if new is old:
         return old
-    described = (new.speaker, new.labels, covered(new.spans, "exclude"))
-    otherwise = described != (old.speaker, old.labels, covered(old.spans, "exclude"))
-    if editor.sealed and (otherwise or new.remarks != old.remarks):
+    redescribed = _redescribes(old, new)
+    if editor.sealed and (redescribed or new.remarks != old.remarks):
         raise NotAllowed("This corpus is sealed. A side can only gain anonymise spans.")
-    if editor.annotating and (otherwise or _uncovers(old, new) or (old.state == "new" and new != old)):
+    if edit.moved_back:
+        new = replace(new, annotators=new.annotators - {editor.member})
+    elif _makes_own_work(old, new, editor):
         new = replace(new, annotators=new.annotators | {editor.member})
-    return _unverified(new) if otherwise else new
+    return _unverified(new) if redescribed else new
+
+
+def _makes_own_work(old: Side, new: Side, editor: Editor) -> bool:
+    if old.speaker and new.speaker != old.speaker:
+        return True  # Nobody has checked the new attribution, at whichever stage it was made.
+    if not editor.annotating:
+        return False
+    return _redescribes(old, new) or _uncovers(old, new) or (old.state == "new" and new != old)
 
 
 def _step(side: Side, edit: Edit, editor: Editor) -> Side:
@@ -125,8 +199,8 @@ def _step(side: Side, edit: Edit, editor: Editor) -> Side:
         return side
     if editor.sealed:
         raise NotAllowed("This corpus is sealed, so its sides keep their state. `corpus erase` removes one.")
-    if edit.step in ("accept", "approve"):
-        return _verified(side, "approved" if edit.step == "approve" else "verified", editor)
+    if edit.step == "accept" or edit.step in MANAGERS_STEPS:
+        return _verified(side, edit, editor)
     if edit.step == "submit":
         return _submitted(side, edit, editor)
     if edit.step == "discard" and not (edit.note or "").strip():
@@ -149,14 +223,53 @@ def _submitted(side: Side, edit: Edit, editor: Editor) -> Side:
     return replace(mine, state="annotated", returned=False, note=note, heard=edit.heard)
 
 
-def _verified(side: Side, review: str, editor: Editor) -> Side:
+def _verified(side: Side, edit: Edit, editor: Editor) -> Side:
     if side.state != "annotated":
         raise Stale(f"Side {side.id} is {side.state}. Only an annotated side can be verified.")
-    if is_own_work(side, editor.member):
-        if not editor.solo:
-            raise NotAllowed(f"You annotated side {side.id}, so someone else must verify it.")
-        review = "solo"
+    review = _decide_review(side, edit, editor)
     return replace(side, state="verified", verifier=editor.member, review=review, note=None)
+
+
+def _decide_review(side: Side, edit: Edit, editor: Editor) -> str:
+    """Gives what exports will say of how the side was checked, or refuses to pass it."""
+    if edit.step == "vouch":
+        return "approved"
+    if edit.step == "approve":
+        if side.id in editor.first_pass:
+            require_second_listener(side, editor.member, editor.solo)
+        return "approved"
+    require_second_listener(side, editor.member, editor.solo)
+    if edit.heard != 1:
+        raise Unheard(
+            f"Side {side.id} has not been heard in full. Play the rest, or zero it. "
+            "Only a manager can pass it as it is, by approving it."
+        )
+    return "solo" if is_own_work(side, editor.member) else "verified"
+
+
+def _require_distinct_speakers(old: Recording, new: Recording) -> None:
+    """Refuses to give two sides one speaker, and to verify a side that was stored so."""
+    newly_shared = find_newly_shared_speakers(old, new)
+    if newly_shared:
+        raise BadInput(f"{newly_shared[0].explain('would have')} Nothing was changed.")
+    for shared in find_shared_speakers(new):
+        for side in shared.sides:
+            if new.side(side).state == "verified" and old.side(side).state != "verified":
+                raise BadInput(shared.explain())
+
+
+def _redescribes(old: Side, new: Side) -> bool:
+    """Whether the speaker, a label or an exclude span differs."""
+    if (old.speaker, old.labels) != (new.speaker, new.labels):
+        return True
+    return old.spans is not new.spans and covered(old.spans, "exclude") != covered(new.spans, "exclude")
+
+
+def _sets_back(old: Side, new: Side) -> bool:
+    """Whether the side loses its verification, or is returned or discarded."""
+    if new.state == old.state:
+        return False
+    return old.state == "verified" or new.state in ("new", "discarded")
 
 
 def _unverified(side: Side) -> Side:

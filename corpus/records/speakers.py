@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import Connection, delete, select
 
-from corpus.errors import BadInput, NotAllowed, Problems
+from corpus.errors import BadInput
 from corpus.fields.declarations import Value
 from corpus.records.attestation import logged_change
 from corpus.records.cases import name_key
@@ -123,33 +123,6 @@ def label_speakers(tx: Transaction, labels: Mapping[str, Mapping[str, Value | No
             raise BadInput("A speaker's sex can be corrected, but not left out: trials depend on it.")
         with logged_change(tx, "speaker labels", sides_of(tx.connection, changed), _listed(list(changed))):
             _put_labels(tx, changed)
-
-
-def merge_speakers(corpus: Corpus, kept: str, merged: str) -> int:
-    """`merged` becomes `kept`, in every case. Gives the number of sides that moved."""
-    if kept == merged:
-        raise BadInput("Name two different speakers.")
-    speakers, names, sides = tables.speakers, tables.speaker_names, tables.sides
-    with corpus.write(Right.ANNOTATE) as tx:
-        corpus.require_unsealed()
-        labels = require_speakers(corpus, tx.connection, [kept, merged])
-        one, other = labels[kept], labels[merged]
-        if differing := [f"{n}: {one[n]} and {other[n]}" for n in one if other.get(n, one[n]) != one[n]]:
-            raise Problems(f"Speakers {kept} and {merged} differ. Correct one of them first:", differing)
-        if len(restricted_speakers(tx.connection) & {kept, merged}) == 1:
-            raise NotAllowed("One of them is restricted. A manager must restrict both, or neither.")
-        touched = sides_of(tx.connection, [kept, merged])
-        with logged_change(tx, "speaker merge", touched, {"speaker": kept, "merged": merged}):
-            moving = update(sides).where(sides.c.speaker == merged)
-            moved = tx.execute(moving.values(speaker=kept, revision=sides.c.revision + 1)).rowcount
-            cases = set(tx.connection.scalars(select(names.c.case).where(names.c.speaker == kept)))
-            rows = tx.execute(select(names).where(names.c.speaker == merged)).all()
-            tx.update(
-                names, ({"id": r.id, "speaker": kept, "alias": r.alias or r.case in cases} for r in rows)
-            )
-            _put_labels(tx, {kept: {**other, **one}})
-            tx.delete(speakers.c.id, [merged])
-    return moved
 
 
 def require_speakers(

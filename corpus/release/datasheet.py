@@ -15,7 +15,10 @@ from corpus.text import printable
 
 _REVIEWS = {
     "verified": "verified by a second listener",
-    "approved": "approved by a manager, on annotation checked elsewhere",
+    "approved": (
+        "approved, not verified: a manager vouched for the annotation or for a merge of speakers, "
+        "or the side was accepted without being heard in full"
+    ),
     "solo": "verified by their own annotator",
 }
 _EDITS = {

@@ -8,6 +8,7 @@ from corpus.fields.declarations import Field, Fields
 from corpus.records import changes, speakers
 from corpus.records.approval import approve, plan_approval
 from corpus.records.changes import Edit, change
+from corpus.records.merging import merge_speakers
 from corpus.store import log
 from corpus.store.field_changes import apply_fields
 from tests.builders import (
@@ -93,25 +94,25 @@ def test_a_shrunk_span_takes_verification_from_every_channel(lab, call, spans):
     "changed", [{"labels": {"noise": "weak"}}, {"spans": [NAME, Span(0, 80, "exclude")]}, {}]
 )
 def test_other_labels_exclude_spans_or_speaker_take_verification_from_that_side(lab, call, changed):
-    edit(lab, call[0], **(changed or {"speaker": side_of(lab, call[1]).speaker}))
+    edit(lab, call[0], **(changed or {"speaker": speakers.create_speaker(lab, None, "Elm", {"sex": "male"})}))
     assert states(lab, call) == ["annotated", "verified"]
 
 
-def test_remarks_renaming_merging_and_speaker_labels_keep_verification(lab, call):
-    ash, birch = (side_of(lab, side).speaker for side in call)
+def test_remarks_renaming_speaker_labels_and_gaining_sides_by_a_merge_keep_verification(lab, call):
+    ash, elm = side_of(lab, call[0]).speaker, annotate(lab, add_call(lab)[0], "Elm")
     edit(lab, call[0], remarks="a cough")
     speakers.rename_speaker(lab, ash, None, "Rowan")
     with lab.write() as tx:
         speakers.label_speakers(tx, {ash: {"sex": "female"}})
     with pytest.raises(Problems, match="sex: female and male"):
-        speakers.merge_speakers(lab, ash, birch)
+        merge_speakers(lab, ash, elm)
     with lab.write() as tx:
-        speakers.label_speakers(tx, {birch: {"sex": "female"}})
-    assert speakers.merge_speakers(lab, ash, birch) == 1
+        speakers.label_speakers(tx, {elm: {"sex": "female"}})
+    assert merge_speakers(lab, ash, elm).moved == 1
     assert states(lab, call) == ["verified", "verified"]
     with lab.read() as connection:
-        names = {name.text: (name.speaker, name.alias) for name in speakers.speaker_names(lab, connection)}
-    assert names == {"Rowan": (ash, False), "Ash": (ash, True), "Birch": (ash, True)}
+        names = {name.text: name.alias for name in speakers.speaker_names(lab, connection, speakers=[ash])}
+    assert names == {"Rowan": False, "Ash": True, "Elm": True}
 
 
 def test_an_edit_that_changes_nothing_is_not_logged(lab, call):
@@ -129,7 +130,7 @@ def test_one_name_in_two_cases_is_two_people(lab):
 def test_nobody_verifies_or_approves_their_own_work(lab):
     a, b = add_call(lab)
     annotate(lab, a, annotating=True)
-    annotate(lab, b)
+    annotate(lab, b, "Birch")
     with join(lab, "annotator") as other:
         change(
             other, "annotate", [Edit(a, step="submit")], annotating=True
@@ -168,7 +169,7 @@ def test_a_verifier_cannot_accept_after_the_other_channel_lost_a_span(lab):
     heard = side_of(lab, a).revision
     edit(lab, b, spans=[])
     with pytest.raises(Stale):
-        edit(lab, a, revision=heard, step="accept")
+        edit(lab, a, revision=heard, step="accept", heard=1)
 
 
 def test_a_span_marked_while_a_side_is_being_rendered_is_zeroed_in_it(lab, monkeypatch):
@@ -196,7 +197,7 @@ def test_a_refused_verification_leaves_no_audio_for_analysts(lab):
         raise Stale("taken")
 
     with pytest.raises(Stale):
-        change(lab, "verify", [Edit(side, step="accept")], alongside=claim_lost)
+        change(lab, "verify", [Edit(side, step="accept", heard=1)], alongside=claim_lost)
     assert len(list(lab.vault.ids())) == 2
 
 

@@ -1,0 +1,95 @@
+"""Makes one speaker of two. That makes new same-speaker trials, so someone must check it or vouch for it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, select, update
+
+from corpus.errors import BadInput, NotAllowed, Problems, Stale
+from corpus.fields.declarations import Value
+from corpus.parallel import Progress, no_progress
+from corpus.records.changes import Edit, Pair, preview, rewrite
+from corpus.records.snapshot import load_sides
+from corpus.records.speakers import label_speakers, require_speakers, restricted_speakers, sides_of
+from corpus.store import tables
+from corpus.store.corpus import Corpus
+from corpus.store.roster import Right
+from corpus.store.transaction import Transaction
+
+_ACTION = "speaker merge"
+
+
+@dataclass(frozen=True)
+class Merged:
+    """How many sides moved, and how many of those had been verified."""
+
+    moved: int
+    verified: int
+
+
+def merge_speakers(
+    corpus: Corpus, kept: str, merged: str, reason: str | None = None, progress: Progress = no_progress
+) -> Merged:
+    """Gives the sides and names of `merged` to `kept`, in every case.
+
+    The sides that move become this member's own work, and verified ones go back to be verified. With a
+    `reason`, a manager vouches for the merge instead: those stay releasable, as `approved`.
+    """
+    if kept == merged:
+        raise BadInput("Name two different speakers.")
+    vouching = reason is not None
+    if reason is not None and not reason.strip():
+        raise BadInput("Say why this merge needs no second listener.")
+    details = {"speaker": kept, "merged": merged, "vouched": vouching}
+    states: dict[str, str] = {}
+
+    def plan(connection: Connection) -> list[Pair]:
+        _require_mergeable(corpus, connection, kept, merged)
+        states.clear()
+        edits = {}
+        for side, recording in load_sides(corpus, connection, sides_of(connection, [merged])).items():
+            states[side] = recording.side(side).state
+            stays_releasable = vouching and states[side] == "verified"
+            edits[side] = Edit(side, speaker=kept, step="vouch" if stays_releasable else None)
+        return preview(corpus, connection, edits)
+
+    def absorb(tx: Transaction) -> None:
+        labels = _require_mergeable(corpus, tx.connection, kept, merged)
+        if set(sides_of(tx.connection, [merged])) != states.keys():
+            raise Stale(f"Speaker {merged} has just gained or lost a side. Nothing was changed. Try again.")
+        label_speakers(tx, {kept: labels})
+        _replace_speaker(tx, kept, merged)
+        if not states:  # Otherwise the entry for the sides that move records the merge.
+            tx.log(_ACTION, details, note=reason)
+
+    right = Right.MANAGE if vouching else Right.ANNOTATE
+    rewrite(corpus, _ACTION, plan, right, absorb, details, reason, progress)
+    return Merged(len(states), list(states.values()).count("verified"))
+
+
+def _require_mergeable(corpus: Corpus, connection: Connection, kept: str, merged: str) -> Mapping[str, Value]:
+    """Refuses two speakers who are known to differ. Gives the labels that they have between them."""
+    corpus.require_unsealed()
+    labels = require_speakers(corpus, connection, [kept, merged])
+    one, other = labels[kept], labels[merged]
+    differing = [
+        f"{name}: {one[name]} and {other[name]}" for name in one if other.get(name, one[name]) != one[name]
+    ]
+    if differing:
+        raise Problems(f"Speakers {kept} and {merged} differ. Correct one of them first:", differing)
+    if len(restricted_speakers(connection) & {kept, merged}) == 1:
+        raise NotAllowed("One of them is restricted. A manager must restrict both, or neither.")
+    return {**other, **one}
+
+
+def _replace_speaker(tx: Transaction, kept: str, merged: str) -> None:
+    """Removes `merged`. Their names go to `kept`, as aliases in the cases where that speaker has a name."""
+    names, sides = tables.speaker_names, tables.sides
+    cases = set(tx.connection.scalars(select(names.c.case).where(names.c.speaker == kept)))
+    rows = tx.execute(select(names).where(names.c.speaker == merged)).all()
+    tx.update(
+        names, ({"id": row.id, "speaker": kept, "alias": row.alias or row.case in cases} for row in rows)
+    )
+    # The sides are saved after this, but the speaker cannot be deleted while they refer to it.
+    tx.execute(update(sides).where(sides.c.speaker == merged).values(speaker=kept))
+    tx.delete(tables.speakers.c.id, [merged])
