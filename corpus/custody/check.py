@@ -86,7 +86,7 @@ def _proofs(
 
 
 def _shared_speaker_faults(recording: Recording, sealed: bool) -> list[str]:
-    remedy = " In a sealed corpus, that takes `corpus erase --side`." if sealed else ""
+    remedy = " A sealed corpus can only `erase --recording`." if sealed else ""
     return [shared.explain() + remedy for shared in find_shared_speakers(recording)]
 
 
