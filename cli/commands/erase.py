@@ -37,21 +37,57 @@ def lookup(
 
 
 @app.command(
-    rich_help_panel=CUSTODY, epilog=example('corpus restrict --speaker 482913 --reason "objection pending"')
+    rich_help_panel=CUSTODY,
+    epilog=example(
+        'corpus restrict --speaker 482913 --reason "objection pending"',
+        "corpus restrict --held",
+        'corpus restrict --speaker 482913 --other-person SIDE --reason "heard: a child"',
+    ),
 )
 def restrict(
     context: typer.Context,
-    speaker: Annotated[str, typer.Option(metavar="ID", help="The speaker's six digits.")],
+    speaker: Annotated[str | None, typer.Option(metavar="ID", help="The speaker's six digits.")] = None,
     reason: Reason = "",
     lift: Annotated[bool, typer.Option("--lift", help="End the restriction.")] = False,
+    held: Annotated[
+        bool, typer.Option("--held", help="Only list the sides that may be a restricted speaker's.")
+    ] = False,
+    other_person: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="SIDE", help="Say that this held side is not the speaker's. Repeat it for more."
+        ),
+    ] = None,
+    form: Format = Form.table,
 ) -> None:
-    """Keep a speaker as evidence, but out of every export and queue."""
-    from corpus.cli.output import say
-    from corpus.custody.restrict import restrict as set_restriction
+    """Keep a speaker as evidence, but out of every export and queue, with the sides that may be theirs."""
+    from corpus.cli.output import say, show_rows
+    from corpus.custody import restrict as restricting
     from corpus.errors import count
 
-    sides = count(set_restriction(open_corpus(context), speaker, reason, restricted=not lift), "side")
-    say(f"Speaker {speaker}, with {sides}, is {'no longer ' * lift}restricted.")
+    if sum([lift, held, bool(other_person)]) > 1:
+        raise typer.BadParameter("Give at most one of --lift, --held and --other-person.")
+    if held:
+        listing = restricting.list_held(open_corpus(context), speaker)
+        show_rows(listing.columns, listing.rows, form)
+        return
+    if speaker is None:
+        raise typer.BadParameter("Name the speaker with --speaker.")
+    corpus = open_corpus(context)
+    if other_person:
+        restricting.mark_other_person(corpus, speaker, other_person, reason)
+        say(f"Marked as another person than speaker {speaker}: {', '.join(other_person)}")
+    else:
+        sides = count(restricting.restrict(corpus, speaker, reason, restricted=not lift), "side")
+        state = "no longer restricted" if lift else "restricted"
+        say(f"Speaker {speaker}, with {sides}, is {state}.")
+    still_held = [row[0] for row in restricting.list_held(corpus, speaker).rows]
+    if still_held:
+        say(
+            "These sides have the same number, handset or SIM, or the echo of a side that does, and are held out "
+            f"of exports and queues: {', '.join(still_held)}\n"
+            "Listen to them. Give a side to the speaker if it is theirs, and otherwise pass it as --other-person."
+        )
 
 
 @app.command(
@@ -100,6 +136,7 @@ def erase(
         ("Exports that hold this data, to recall and destroy", done.exports),
         ("Exports of the other parties' sides, where this party may echo", done.echo_exports),
         ("Backups that hold this data, to replace", done.backups),
+        ("Sides that are no longer held, and can be exported", done.freed),
     ):
         if ids:
             say(f"{what}: {', '.join(ids)}")

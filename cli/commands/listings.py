@@ -62,6 +62,7 @@ def status(context: typer.Context, form: Format = Form.table) -> None:
         besides = {
             "Silent sides (see `corpus sides --flagged`)": found.silent_sides,
             "Restricted speakers": found.restricted_speakers,
+            "Held sides (see `corpus restrict --held`)": found.held_sides,
         }
         for name, value in {
             **besides,

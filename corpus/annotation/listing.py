@@ -11,7 +11,8 @@ from sqlalchemy import ColumnElement, Connection, Select, false, func
 from corpus.fields.conditions import Condition, parse_condition
 from corpus.records.cases import case_names, name_key
 from corpus.records.files import files
-from corpus.records.query import not_restricted, side_select
+from corpus.records.holding import held_sides, is_among, not_restricted
+from corpus.records.query import side_select
 from corpus.records.speakers import speaker_names
 from corpus.store.corpus import Corpus
 from corpus.store.tables import recordings, sides
@@ -68,7 +69,7 @@ class Catalogue:
         self._named: list[tuple[Any, list[tuple[str, object]]]] | None = None
 
     def find(self, text: str, page: int = 0) -> tuple[list[Line], int]:
-        """One page and the total. Each word is a condition, a state, or part of a name or an id."""
+        """One page and the total. Each word is a condition, a state, `held`, or part of a name or an id."""
         corpus, words = self._corpus, text.split()
         plain = [word for word in words if not set(word) & set("=<>")]
         typed = [parse_condition(word, corpus.fields) for word in words if word not in plain]
@@ -91,6 +92,8 @@ class Catalogue:
         corpus = self._corpus
         if word == "returned":
             return sides.c.returned == True  # noqa: E712
+        if word == "held":
+            return is_among(held_sides(connection))
         if word in corpus.fields.columns["state"].values:
             return sides.c.state == word
         if self._named is None:

@@ -15,7 +15,8 @@ from corpus.annotation.stages import WAITING, Stage
 from corpus.annotation.visits import last_visit
 from corpus.errors import count
 from corpus.fields.conditions import Condition
-from corpus.records.query import not_restricted, side_select
+from corpus.records.holding import held_sides, is_among, not_restricted
+from corpus.records.query import side_select
 from corpus.store.corpus import Corpus
 from corpus.store.desk_tables import passes
 from corpus.store.tables import recordings, side_annotators, sides
@@ -32,11 +33,13 @@ class Queue:
     def __init__(self, corpus: Corpus, stage: Stage, conditions: Sequence[Condition], holder: Holder) -> None:
         self._corpus, self._stage, self._conditions, self._holder = corpus, stage, conditions, holder
         self._group = sides.c.number if stage == "annotate" else sides.c.speaker
+        self._held = is_among(())  # sides that may be a restricted speaker's, found anew for each choice
         self._ranked: list[str] = []
         self._ranked_at = -float("inf")
 
     def choose(self, connection: Connection, after: str | None = None) -> str | None:
         """With `after`, what would come next if that side were finished now."""
+        self._held = is_among(held_sides(connection))
         return next((side for side in self._candidates(connection, after) if side), None)
 
     def why_empty(self, connection: Connection) -> list[str]:
@@ -47,8 +50,15 @@ class Queue:
             return ["This corpus is sealed. Open a side from the list to zero a span that was found later."]
         waiting, verb = self._waiting(), {"annotate": "annotated", "verify": "verified"}[self._stage]
         reasons = []
-        if held := among(waiting, sides.c.id.in_(self._holder.held_by_others())):
-            reasons.append(f"Held by others at the moment: {count(held, 'side')}.")
+        held = is_among(held_sides(connection))
+        if doubtful := among(waiting, held):
+            reasons.append(
+                f"Held, since they may be a restricted speaker's: {count(doubtful, 'side')}. "
+                "To hear who it is, type `held` in the list of sides."
+            )
+        waiting = waiting.where(~held)
+        if claimed := among(waiting, sides.c.id.in_(self._holder.held_by_others())):
+            reasons.append(f"Held by others at the moment: {count(claimed, 'side')}.")
         if own := among(waiting, sides.c.id.in_(self._own_work())):
             reasons.append(f"Your own work, which someone else must verify: {count(own, 'side')}.")
         away = waiting.where(sides.c.id.in_(passed_away(connection, self._corpus.me, self._stage)))
@@ -164,7 +174,8 @@ class Queue:
 
     def _mine(self, connection: Connection, columns: Sequence[str] = ("side",)) -> Query:
         away = passed_away(connection, self._corpus.me, self._stage)
-        return self._waiting(columns).where(sides.c.id.not_in(away), sides.c.id.not_in(self._own_work()))
+        free = self._waiting(columns).where(~self._held)
+        return free.where(sides.c.id.not_in(away), sides.c.id.not_in(self._own_work()))
 
     def _waiting(self, columns: Sequence[str] = ("side",)) -> Query:
         query = side_select(self._corpus, self._conditions, columns)

@@ -1,10 +1,11 @@
-"""Proves the log, and what the tables say of members against it."""
+"""Proves the log, and what the tables say of members and of other persons against it."""
 
 from collections.abc import Iterable, Iterator
 
 from sqlalchemy import Connection, select
 
 from corpus.custody.witnesses import Witness
+from corpus.records.holding import other_person_faults
 from corpus.store import log, tables
 from corpus.store.corpus import Corpus
 from corpus.store.database import batches
@@ -48,6 +49,7 @@ def log_faults(corpus: Corpus, connection: Connection, witnesses: Iterable[Witne
     for witness in witnesses:
         yield from _witness_faults(corpus, connection, witness, seq)
     yield from _member_faults(corpus, connection)
+    yield from other_person_faults(corpus, connection)
 
 
 def _missing(first: int, last: int) -> str:

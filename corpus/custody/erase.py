@@ -1,12 +1,11 @@
 """Removes a person, a case or a recording for good. The log keeps the fact."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from sqlalchemy import Connection, select
 
-from corpus.custody.lookup import KINDS, sides_with
 from corpus.custody.restrict import LIFTED, RESTRICTED
 from corpus.custody.scrub import scrub
 from corpus.custody.survivors import Remainder, forget_parties, remainder
@@ -15,6 +14,7 @@ from corpus.parallel import Progress, bounded_map, no_progress, threads
 from corpus.records import removal
 from corpus.records.attestation import logged_change
 from corpus.records.cases import case_names, name_key
+from corpus.records.holding import OTHER_PERSON, held_sides, select_matches, select_pseudonyms
 from corpus.records.saving import save
 from corpus.records.snapshot import Recording, load_recordings, recordings_of
 from corpus.store import log, tables
@@ -37,6 +37,7 @@ class Erasure:
 
     echo_exports  hold only the other parties' sides, in which this party may be faintly heard
     lookalikes    other sides that `lookup` finds by this speaker's number, handset or SIM, which stay
+    freed         sides that were held for a number, handset or SIM that it took; known only afterwards
     """
 
     kind: Kind
@@ -48,6 +49,7 @@ class Erasure:
     backups: list[str]
     lookalikes: list[str]
     done: bool = False
+    freed: tuple[str, ...] = ()
 
     @property
     def survivors(self) -> list[str]:
@@ -87,8 +89,9 @@ def erase(corpus: Corpus, planned: Erasure, reason: str, progress: Progress = no
             now = _plan(corpus, tx.connection, planned.kind, planned.id)
             if now.recordings != planned.recordings:
                 raise Stale("Someone changed these sides meanwhile. Nothing was erased. Repeat the command.")
-            planned = now
-            _remove(tx, planned, remainders, reason)
+            held = held_sides(tx.connection) - now.sides
+            _remove(tx, now, remainders, reason)
+            planned = replace(now, freed=tuple(sorted(held - held_sides(tx.connection))))
     scrub(corpus)
     return planned
 
@@ -153,16 +156,13 @@ def _plan(corpus: Corpus, connection: Connection, kind: Kind, id: str) -> Erasur
         exports,
         [export for export in _exports(connection, others) if export not in exports],
         list(dict.fromkeys(entry.facts["backup"] for entry in log.entries(connection, *backups))),
-        _lookalikes(connection, recordings, erased) if kind == "speaker" else [],
+        _lookalikes(connection, id, erased) if kind == "speaker" else [],
     )
 
 
-def _lookalikes(connection: Connection, recordings: list[Recording], erased: frozenset[str]) -> list[str]:
-    theirs = [side for recording in recordings for side in recording.sides if side.id in erased]
-    found: set[str] = set()
-    for kind in KINDS:
-        found.update(sides_with(connection, kind, {side.call[kind] for side in theirs} - {None}))
-    return sorted(found - erased)
+def _lookalikes(connection: Connection, speaker: str, erased: frozenset[str]) -> list[str]:
+    matches = select_matches(select_pseudonyms(tables.sides.c.speaker == speaker))
+    return sorted(set(connection.scalars(matches)) - erased)
 
 
 def _earlier(connection: Connection, kind: Kind, id: str) -> Erasure:
@@ -186,5 +186,5 @@ def _exports(connection: Connection, sides: Iterable[str]) -> list[str]:
 
 def _forget_why_restricted(tx: Transaction, speaker: str) -> None:
     """By the speaker, since the sides that they had then may be someone else's by now."""
-    found = log.entries(tx.connection, tables.log.c.action.in_([RESTRICTED, LIFTED]))
+    found = log.entries(tx.connection, tables.log.c.action.in_([RESTRICTED, LIFTED, OTHER_PERSON]))
     tx.forget_notes([entry.seq for entry in found if entry.facts["speaker"] == speaker])

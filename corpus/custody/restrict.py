@@ -1,20 +1,25 @@
-"""Keeps a speaker as evidence, but out of every export and queue."""
+"""Keeps a speaker as evidence, but out of every export and queue, and decides on the sides held for them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from sqlalchemy import Connection
 
-from corpus.errors import Stale
+from corpus.errors import BadInput, Problems, Stale
 from corpus.records.changes import Pair, rewrite
+from corpus.records.holding import ECHO, OTHER_PERSON, Hold, find_holds, is_among
+from corpus.records.listings import Listing
+from corpus.records.query import side_select
 from corpus.records.snapshot import load_sides
 from corpus.records.speakers import require_speakers, restricted_speakers, sides_of
-from corpus.store import tables
+from corpus.store import log, tables
 from corpus.store.corpus import Corpus
 from corpus.store.roster import Right
 from corpus.store.transaction import Transaction
 
 RESTRICTED, LIFTED = "restrict", "restriction lifted"
+
+_COLUMNS = ("side", "recording", "channel", "state", "case", "speaker")
 
 
 def restrict(corpus: Corpus, speaker: str, reason: str | None = None, restricted: bool = True) -> int:
@@ -42,3 +47,57 @@ def restrict(corpus: Corpus, speaker: str, reason: str | None = None, restricted
 
     rewrite(corpus, action, plan, Right.MANAGE, flag, details, reason)
     return len(theirs)
+
+
+def list_held(corpus: Corpus, speaker: str | None = None) -> Listing:
+    """Lists the sides that are held for this restricted speaker, or for any, with what they share."""
+    corpus.require(Right.MANAGE)
+    with corpus.read() as connection:
+        if speaker is not None:
+            require_speakers(corpus, connection, [speaker])
+        shared: dict[tuple[str, str], list[str]] = {}
+        for hold in find_holds(connection):
+            if speaker in (None, hold.speaker):
+                shared.setdefault((hold.side, hold.speaker), []).append(hold.shares)
+        query = side_select(corpus, columns=_COLUMNS).where(is_among({side for side, _ in shared}))
+        described = {row.side: row for row in connection.execute(query)}
+    rows = [[*described[side], held_for, ", ".join(shares)] for (side, held_for), shares in shared.items()]
+    return Listing([*_COLUMNS, "held_for", "shares"], rows)
+
+
+def mark_other_person(corpus: Corpus, speaker: str, sides: Iterable[str], reason: str) -> None:
+    """Records a manager's word that these held sides are not the restricted speaker's. All or none."""
+    corpus.require(Right.MANAGE)
+    if not reason.strip():
+        raise BadInput("Say how you know that it is another person: --reason TEXT.")
+    named = sorted({side.strip().casefold() for side in sides})
+    with corpus.write(Right.MANAGE) as tx:
+        require_speakers(corpus, tx.connection, [speaker])
+        _require_doubtful(named, [hold for hold in find_holds(tx.connection) if hold.speaker == speaker])
+        numbers = tx.log(OTHER_PERSON, {"speaker": speaker}, named, note=reason)
+        rows = [
+            {"side": side, "speaker": speaker, "entry": entry.seq}
+            for entry in log.entries(tx.connection, tables.log.c.seq >= numbers.start)
+            for side in entry.marks
+        ]
+        tx.insert(tables.other_persons, rows)
+
+
+def _require_doubtful(sides: list[str], holds: list[Hold]) -> None:
+    """Refuses the sides that are not held for an identifier. A side with their echo is freed along with them."""
+    doubtful = {hold.side: hold.recording for hold in holds if hold.shares != ECHO}
+    echoing = {hold.side: hold.recording for hold in holds if hold.shares == ECHO}
+    doubtful_in = {recording: side for side, recording in doubtful.items()}
+    problems = []
+    for side in sides:
+        if side in doubtful:
+            continue
+        if side in echoing:
+            cause = doubtful_in[echoing[side]]
+            problems.append(f"Side {side} is held only for the echo of side {cause}. Decide on that one.")
+        else:
+            problems.append(
+                f"Side {side} is not held for this speaker. `corpus restrict --held` lists those."
+            )
+    if problems:
+        raise Problems("Nothing was changed:", problems)

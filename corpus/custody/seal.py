@@ -15,11 +15,12 @@ from corpus.errors import CorpusError, Problems, Stale
 from corpus.parallel import Progress, no_progress
 from corpus.records import removal
 from corpus.records.attestation import logged_change
+from corpus.records.holding import held_sides
 from corpus.records.saving import save
 from corpus.records.snapshot import load_recordings
 from corpus.store import tables
 from corpus.store.corpus import Corpus
-from corpus.store.database import batches
+from corpus.store.database import batches, values_where
 from corpus.store.desk_tables import claims, passes, visits
 from corpus.store.members import sign_roster
 from corpus.store.roster import Right
@@ -62,7 +63,9 @@ def seal(corpus: Corpus, planned: Sealing, progress: Progress = no_progress) -> 
             if corpus.sealed or _plan(tx.connection) != planned:
                 raise Stale("The corpus changed after you saw what would be lost. Repeat the command.")
             with logged_change(tx, "seal", tx.connection.scalars(select(tables.sides.c.id)).all()):
+                held = held_sides(tx.connection)
                 _drop_unverified(tx)
+                _require_still_held(tx.connection, held)
                 _drop_sources_and_text(tx)
                 _move_dates(tx)
                 _renew_salts(tx)
@@ -96,6 +99,18 @@ def _drop_unverified(tx: Transaction) -> None:
         forget_parties(tx, [new for _, new in pairs])
         removal.remove_sides(tx, gone)
         removal.remove_recordings(tx, [new.id for _, new in pairs if not new.sides], tombstones=False)
+
+
+def _require_still_held(connection: Connection, held: set[str]) -> None:
+    """A restricted speaker's numbers go with their unverified sides, and nothing could hold a side after that."""
+    id = tables.sides.c.id
+    freed = values_where(connection, id, id, held - held_sides(connection))
+    if freed:
+        raise Problems(
+            "These sides may be a restricted speaker's, and sealing would destroy what holds them out of exports. "
+            "Nothing was changed. Decide on them first: `corpus restrict --held` says why each is held.",
+            sorted(freed),
+        )
 
 
 def _drop_sources_and_text(tx: Transaction) -> None:

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 from sqlalchemy import ColumnElement, Connection, Table, func, select
 
 from corpus.fields.declarations import STATES
+from corpus.records.holding import held_sides
 from corpus.store import tables
 from corpus.store.corpus import Corpus
 from corpus.store.log import last_entry
@@ -29,6 +30,7 @@ class Overview:
     recordings: int
     speakers: int
     restricted_speakers: int
+    held_sides: int
     silent_sides: int
     exports: int
     members: int
@@ -54,6 +56,7 @@ def overview(corpus: Corpus) -> Overview:
             recordings=_rows(connection, tables.recordings),
             speakers=connection.scalar(select(func.count(sides.speaker.distinct()))) or 0,
             restricted_speakers=_rows(connection, tables.speakers, tables.speakers.c.restricted),
+            held_sides=len(held_sides(connection)),
             silent_sides=_rows(connection, tables.sides, sides.silent),
             exports=_rows(connection, tables.exports),
             members=len(roster.seats),

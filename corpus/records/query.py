@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from sqlalchemy import ColumnElement, Connection, Select, select
 
 from corpus.fields.conditions import Condition
+from corpus.records.holding import held_sides, is_among, not_restricted
 from corpus.records.labels import stored_condition
 from corpus.store import tables
 from corpus.store.corpus import Corpus
@@ -16,6 +17,8 @@ from corpus.store.database import is_sqlite
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+__all__ = ["not_restricted", "side_column", "side_select", "side_table"]
 
 _annotators, _verifiers = tables.members.alias("annotators"), tables.members.alias("verifiers")
 
@@ -34,9 +37,8 @@ def side_select(
     corpus: Corpus,
     conditions: Iterable[Condition] = (),
     columns: Sequence[str] = ("side",),
-    releasable: bool = False,
 ) -> Select[*tuple[Any, ...]]:
-    """It joins only what it needs. `releasable` sides are verified, and not of a restricted speaker."""
+    """It joins only what it needs."""
     sides, labels = tables.sides, corpus.labels
     conditions = [stored_condition(corpus, condition) for condition in conditions]
     named = {name: side_column(corpus, name) for name in [*columns, *(c.column for c in conditions)]}
@@ -54,12 +56,7 @@ def side_select(
     for condition in conditions:
         column = named[condition.column]
         query = query.where(_in_seconds(condition).test(column, column.is_(None), column.in_))
-    return query.where(sides.c.state == "verified", not_restricted()) if releasable else query
-
-
-def not_restricted() -> ColumnElement[bool]:
-    restricted = select(tables.speakers.c.id).where(tables.speakers.c.restricted)
-    return tables.sides.c.speaker.is_(None) | tables.sides.c.speaker.not_in(restricted)
+    return query
 
 
 def side_table(
@@ -69,14 +66,21 @@ def side_table(
     releasable: bool = False,
     connection: Connection | None = None,
 ) -> "pa.Table":
-    """In no particular order. Pass a `connection` to read within a view that you hold."""
+    """In no particular order. Pass a `connection` to read within a view that you hold.
+
+    `releasable` sides are verified, and neither held nor of a restricted speaker.
+    """
     from corpus.records.to_arrow import fetch_table
 
     if connection is None:
         with corpus.read() as connection:
             return side_table(corpus, conditions, columns, releasable, connection)
     names = list(columns or corpus.fields.columns)
-    query = side_select(corpus, conditions := list(conditions), names, releasable)
+    conditions = list(conditions)
+    query = side_select(corpus, conditions, names)
+    if releasable:
+        held = is_among(held_sides(connection))
+        query = query.where(tables.sides.c.state == "verified", not_restricted(), ~held)
     if (
         is_sqlite(connection) and not conditions
     ):  # else it walks the queue's index, and jumps about in the table

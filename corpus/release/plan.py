@@ -14,6 +14,7 @@ from sqlalchemy import Connection, distinct, func, select
 from corpus.errors import BadInput, Problems
 from corpus.exports.layout import SUBSETS
 from corpus.fields.declarations import PSEUDONYMS, Field
+from corpus.records.holding import held_sides, not_restricted
 from corpus.records.query import side_table
 from corpus.store import tables
 from corpus.store.corpus import Corpus
@@ -28,6 +29,8 @@ Source = Path | Mapping[str, Any]
 """A request file, or the same as data."""
 
 _ONLY_IN_CONDITIONS = ("channel", "state", "other_number", "annotator", "verifier")
+_VERIFIED = "verified, and not restricted"
+_NOT_HELD = "not held as one that may be a restricted speaker's"
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ def plan_within(corpus: Corpus, connection: Connection, source: Source) -> Plan:
     try:
         selection = subsets.select(table, request)
     except subsets.Unmet as unmet:
-        reasons = unmet.reasons if len(table) else ["Only verified sides leave the corpus, and it has none."]
+        reasons = unmet.reasons if len(table) else [_why_none(supply)]
         raise subsets.Unmet(reasons, (*supply, *unmet.costs), unmet.relaxations) from None
     return Plan(selection, (*supply, *selection.costs), cautions(selection), read_head(connection).seq)
 
@@ -73,14 +76,29 @@ def _columns(request: Request) -> list[str]:
     return [name for name in request.fields.columns if name in used or name not in _ONLY_IN_CONDITIONS]
 
 
-def _supply(connection: Connection, releasable: pa.Table) -> tuple[Cost, Cost]:
-    sides = connection.execute(select(func.count()).select_from(tables.sides)).scalar_one()
-    speakers = connection.execute(select(func.count(distinct(tables.sides.c.speaker)))).scalar_one()
-    left = len(releasable), pc.count_distinct(releasable["speaker"]).as_py()
-    return (
-        Cost("corpus", "every side", 0, 0, sides, speakers),
-        Cost("corpus", "verified, and not restricted", sides - left[0], speakers - left[1], *left),
-    )
+def _supply(connection: Connection, releasable: pa.Table) -> list[Cost]:
+    """What the corpus's own rules cost, before any condition of the request."""
+    counted = select(func.count(), func.count(distinct(tables.sides.c.speaker)))
+    left = {"every side": tuple(connection.execute(counted).one())}
+    releasing = len(releasable), pc.count_distinct(releasable["speaker"]).as_py()
+    if held_sides(connection):
+        verified = counted.where(tables.sides.c.state == "verified", not_restricted())
+        left[_VERIFIED] = tuple(connection.execute(verified).one())
+        left[_NOT_HELD] = releasing
+    else:
+        left[_VERIFIED] = releasing
+    costs = []
+    sides_before, speakers_before = left["every side"]
+    for step, (sides, speakers) in left.items():
+        costs.append(Cost("corpus", step, sides_before - sides, speakers_before - speakers, sides, speakers))
+        sides_before, speakers_before = sides, speakers
+    return costs
+
+
+def _why_none(supply: list[Cost]) -> str:
+    if supply[-1].step == _NOT_HELD and supply[-1].sides_lost:
+        return "Every verified side is restricted or held. A manager can list the held: `corpus restrict --held`."
+    return "Only verified sides leave the corpus, and it has none."
 
 
 def _stored_code(corpus: Corpus, connection: Connection, field: Field, text: str) -> str:

@@ -53,11 +53,18 @@ TABLE = {
     "lookup --number 07700900500": MANAGERS,
     "backup lab.backup": MANAGERS,
     "restrict --speaker {speaker}": MANAGERS,
+    "restrict --held": MANAGERS,
+    "restrict --speaker {speaker} --other-person none --reason heard": MANAGERS,
     "erase --speaker {speaker} --reason asked --yes": MANAGERS,
     "seal --yes": MANAGERS,
 }
-# What stops a member who may run these: the test has no terminal, and names no server.
-NEXT_REFUSAL = {"annotate": "needs a terminal", "verify": "needs a terminal", "db move": "postgresql://"}
+# What stops a member who may run these: the test has no terminal, names no server, and has no held side.
+NEXT_REFUSAL = {
+    "annotate": "needs a terminal",
+    "verify": "needs a terminal",
+    "db move": "postgresql://",
+    "restrict --speaker {speaker} --other-person": "is not held",
+}
 WITHOUT_A_CORPUS = {"demo", "init", "restore", "embed", "score", "evaluate", "compare", "metrics", "study"}
 
 CALLS = {
