@@ -63,9 +63,11 @@ def _rows_by_recording(
     of_files, lost = calls.rows_of_files(stored.index)
     if options.skip_missing:
         result.notes += skipped_note(len(lost))
+        if lost and stored.survivors:
+            result.notes.append(_explain_survivors(stored))
     else:
         for index in lost:
-            sheet.fault(index, stored.index.absence(names[index]))
+            sheet.fault(index, _explain_absence(stored, names[index]))
     files = {index: stored.files[position] for position in of_files for index in of_files[position]}
     for group in calls.joined:
         if len({files[index].recording for index in group if index in files}) > 1:
@@ -78,6 +80,19 @@ def _rows_by_recording(
         if index not in faulty:
             rows[file.recording].append(index)
     return rows
+
+
+def _explain_absence(stored: StoredFiles, name: str) -> str:
+    if stored.survivors:
+        return f"{stored.index.absence(name)} {_explain_survivors(stored)}"
+    return str(stored.explain_absence(name))
+
+
+def _explain_survivors(stored: StoredFiles) -> str:
+    return (
+        f"{stored.describe_erasure()} Such a call takes no row, which would bring the erased party's number back. "
+        "Labels and spans reach its side by a `side` column."
+    )
 
 
 class _Comparison:

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, exists, select
 
-from corpus.errors import BadInput
+from corpus.errors import BadInput, count
 from corpus.intake.matching import FileIndex
 from corpus.records.files import File, files
 from corpus.records.snapshot import Recording, Side, load_recordings, recordings_of
@@ -17,6 +17,8 @@ from corpus.store.ids import channel_name
 
 Address = tuple[str | None, str | None, int | None]
 """A row's file, side and channel."""
+
+_SIDES_SHOWN = 3
 
 
 class NoSuchFile(BadInput):
@@ -44,6 +46,40 @@ class StoredFiles:
     @cached_property
     def index(self) -> FileIndex:
         return FileIndex([file.path for file in self.files], the_sheets_own=self._within is not None)
+
+    @cached_property
+    def survivors(self) -> dict[str, File]:
+        """The sides that outlived their original when the other party was erased. Each is a file named by its id."""
+        sides = tables.sides.c
+        has_original = exists().where(tables.originals.c.recording == sides.recording)
+        query = select(sides.id, sides.recording, sides.channel).where(~has_original).order_by(sides.id)
+        return {
+            id: File(id, id, recording, channel)
+            for id, recording, channel in self._connection.execute(query)
+            if self._within is None or recording in self._within
+        }
+
+    def explain_absence(self, name: str, remedy: str = "") -> BadInput:
+        """Says why no file has this name. Its rows cannot be passed over if it may be a survivor's."""
+        if self.survivors:
+            return BadInput(
+                f'no file is known as "{name}". {self.describe_erasure()} If this is one of them, name it in a '
+                "`side` column, or with --file for an annotation file. If not, leave this out of the import."
+            )
+        erased = " It may have been erased." if self._any_erased else ""
+        return NoSuchFile(f"{self.index.absence(name)}{erased} {remedy}".strip())
+
+    def describe_erasure(self) -> str:
+        shown = ", ".join(list(self.survivors)[:_SIDES_SHOWN])
+        more = " and more" if len(self.survivors) > _SIDES_SHOWN else ""
+        return (
+            f"An erasure destroyed the file name of {count(len(self.survivors), 'side')} that the corpus still "
+            f"has ({shown}{more}); `corpus sides --reveal` shows no file there."
+        )
+
+    @cached_property
+    def _any_erased(self) -> bool:
+        return bool(self._connection.scalar(select(exists().where(tables.originals.c.object.is_(None)))))
 
 
 class Places:
@@ -80,7 +116,7 @@ class Places:
 
     def one_file(self, name: str, positions: list[int]) -> File:
         if not positions:
-            raise NoSuchFile(self.stored.index.absence(name))
+            raise self.stored.explain_absence(name)
         if len(positions) > 1:
             raise BadInput(self.stored.index.ambiguity(name, positions))
         return self.stored.files[positions[0]]

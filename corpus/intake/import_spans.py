@@ -154,7 +154,8 @@ class _Gathered:
 
     def _original(self, path: Path, named: str | None) -> File | BadInput:
         try:
-            index = self._places.stored.index
+            stored = self._places.stored
+            index = stored.index
             names = [self._choice.file] if self._choice.file else [path.stem]
             if named and not self._choice.file:  # ELAN's link may be stale; an RTTM's own name says nothing
                 names = [named, path.stem] if path.suffix.casefold() == ".eaf" else [named]
@@ -165,7 +166,9 @@ class _Gathered:
             if len(positions) > 1:  # namesakes: the folder that the annotation lies in may tell
                 positions = index.nearest(str(path.absolute().parent / name)) or positions
             elif not positions:
-                raise NoSuchFile(f"{index.absence(name)} If its recording has another name, pass --file.")
+                if name.casefold() in stored.survivors:
+                    return stored.survivors[name.casefold()]
+                raise stored.explain_absence(name, "If its recording has another name, pass --file.")
             return self._places.one_file(name, positions)
         except BadInput as error:
             return error
