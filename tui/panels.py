@@ -62,6 +62,9 @@ def _first_pass(side: OpenSide) -> list[Text]:
     stored = side.stored
     if side.visit.stage != "verify" or stored.state != "annotated":
         return []
+    if side.needs_someone_else:
+        text = " You annotated this side or chose its speaker, so someone else must verify it."
+        return [line((text, f"bold {EXCLUDE}"))]
     if stored.heard is None:
         return [line((" This annotation was imported.", MUTED))]
     who = next((one.annotator for one in side.siblings if one.side == side.id), None) or "The annotator"

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from corpus.annotation.listening import Listening
 from corpus.annotation.marking import Marking
 from corpus.annotation.tape import Track
-from corpus.audio.spans import Kind, covered
+from corpus.audio.spans import Kind, Range, covered
 from corpus.tui import pictures
 from corpus.tui.canvas import BOLD, DIM, REVERSE, Cells, ink
 from corpus.tui.lines import clock
@@ -90,7 +90,7 @@ class Scene:
         heard, unheard = whole.touched(self._side.visit.heard), whole.touched(self._side.unheard)
         layers = [(heard, "━", GOOD), (unheard, "╍", MUTED)]
         for kind, colour, fill, _ in _KINDS:
-            layers.append((whole.touched(covered(self._side.spans, kind)), fill.replace("█", "■"), colour))
+            layers.append((whole.touched(self._marked(kind)), fill.replace("█", "■"), colour))
         for mask, char, colour in layers:
             cells.char[0, mask], cells.fore[0, mask], cells.effect[0, mask] = ord(char), ink(colour), 0
         if view.scale < whole.scale and not self._coloured:
@@ -113,11 +113,18 @@ class Scene:
         pictures.bars(cells.part(half, half), below, hanging=True)
         cells.fore[:] = self._inks(view)
         for kind, colour, *_ in _KINDS:
-            cells.back[:, view.touched(covered(side.spans, kind))] = ink(wash(colour))
+            cells.back[:, view.touched(self._marked(kind))] = ink(wash(colour))
         if selection := self._marking.selection:
             cells.back[:, slice(*view.columns(selection))] = ink(wash(SELECT, 0.3))
 
+    def _marked(self, kind: Kind) -> list[Range]:
+        """Gives what is drawn as this kind of span. A name's echo is zeroed with it."""
+        return self._side.zeroed if kind == "anonymise" else covered(self._side.spans, kind)
+
     def _spans(self, cells: Cells, view: View) -> None:
+        for stretch in self._side.zeroed:  # The spans cover all of it but the echo.
+            first, last = view.columns(stretch)
+            cells.write(0, first, "░" * (last - first), ZERO)
         for kind, colour, fill, word in _KINDS:
             for span in self._side.spans:
                 first, last = view.columns(span.range)
@@ -174,8 +181,8 @@ class Scene:
         """What has yet to be heard is brightest."""
         side = self._side
         inks = np.full(view.width, ink(FAINT), np.uint32)
-        inks[view.touched(side.track.audible)] = ink(HEARD)
+        inks[view.touched(side.sound_of(side.track))] = ink(HEARD)
         inks[view.touched(side.unheard)] = ink(VOICE)
         for kind, colour, *_ in _KINDS:
-            inks[view.touched(covered(side.spans, kind))] = ink(colour)
+            inks[view.touched(self._marked(kind))] = ink(colour)
         return inks

@@ -9,6 +9,7 @@ from corpus.errors import BadInput, NotAllowed, count
 from corpus.fields.declarations import Field
 from corpus.fields.languages import parse_language
 from corpus.records.labels import stored_value
+from corpus.store.roster import Right
 from corpus.tui.dialogs import Choice, Prompt
 from corpus.tui.form import Form
 from corpus.tui.lines import clock
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 _REASONS = ("Unsure who is speaking", "More than one voice", "No usable speech", "Too much that identifies")
 _NO_GUESS = "no guess"
+_PLAY_THE_REST = ("p", "Play what I have not heard", "play")
 
 
 class SideWork:
@@ -58,6 +60,11 @@ class SideWork:
         if side.stored.state == "verified" or (verifying and side.stored.state != "annotated"):
             self._work.go_on(f"Left as it was: {side.stored.state}.")
             return
+        if side.needs_someone_else:
+            self._work.listening.pause()
+            side.hand_over()
+            self._work.go_on("Left for someone else to verify.")
+            return
         side.check_finishable()
         if not side.speaker:
             # The labels start from the speaker's, and should be seen before another enter confirms them.
@@ -71,7 +78,10 @@ class SideWork:
             if not await self._work.ask(Choice("Returned, and not changed", side.note, options)):
                 return
         self._work.listening.advance()
-        if side.unheard and not await self._regardless("Accept" if verifying else "Submit"):
+        if side.unheard and verifying:
+            await self._settle_unheard()
+            return
+        if side.unheard and not await self._submit_regardless():
             return
         self._work.listening.pause()
         side.finish(regardless=True)
@@ -151,19 +161,40 @@ class SideWork:
         known = self._work.desk.likely_languages() if field.type == "language" else []
         await self._work.ask(Prompt(title(field).capitalize(), field.help, save, suggestions=known))
 
-    async def _regardless(self, verb: str) -> bool:
+    async def _submit_regardless(self) -> bool:
+        options = [_PLAY_THE_REST, ("y", "Submit regardless; the share heard is logged", "submit")]
+        answer = await self._work.ask(Choice("Not all heard", self._describe_unheard(), options))
+        if answer == "play":
+            self._work.listening.play_unheard()
+        return answer == "submit"
+
+    async def _settle_unheard(self) -> None:
+        """Asks a verifier what is to become of what they have not heard."""
+        side, keys = self._side, self._work.keymap.shown
+        text = self._describe_unheard()
+        options = [_PLAY_THE_REST, ("z", "Zero it, on every channel of the call", "zero")]
+        if self._corpus.me.role in Right.MANAGE.value:
+            options.append(("y", "Approve it unheard; exports will say approved, not verified", "approve"))
+        else:
+            text += " Only a manager can pass it as it is."
+        answer = await self._work.ask(Choice("Not all heard", text, options))
+        if answer == "play":
+            self._work.listening.play_unheard()
+        elif answer == "zero":
+            side.zero_unheard()
+            self._work.say(f"Zeroed what you had not heard. {keys('finish')} accepts; {keys('undo')} undoes.")
+        elif answer == "approve":
+            side.approve()
+            self._work.go_on(f"Approved on your word, with {percent(side.share_heard)} heard.")
+
+    def _describe_unheard(self) -> str:
+        """Pauses the sound, and says how much is left."""
         side, listening = self._side, self._work.listening
         listening.pause()
-        left = total(side.unheard) / side.rate
+        seconds = total(side.unheard) / side.rate
+        length = clock(seconds) if seconds >= 60 else f"{seconds:.1f} s"
+        stretches = count(len(side.unheard), "stretch", "stretches")
         text = (
-            f"You have heard {percent(side.share_heard)}. A name may be in the other "
-            f"{clock(left) if left >= 60 else f'{left:.1f} s'} ({count(len(side.unheard), 'stretch', 'stretches')})."
+            f"You have heard {percent(side.share_heard)}. A name may be in the other {length} ({stretches})."
         )
-        options = [
-            ("p", "Play what I have not heard", False),
-            ("y", f"{verb} regardless; the share heard is logged", True),
-        ]
-        regardless = await self._work.ask(Choice("Not all heard", text, options))
-        if regardless is False:
-            listening.play_unheard()
-        return bool(regardless)
+        return f"{text} {listening.problem}" if listening.problem else text

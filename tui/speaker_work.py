@@ -1,6 +1,8 @@
 """The commands that say who speaks. Each public method is named after its command."""
 
 from collections import Counter
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from corpus.annotation.evidence import Candidate, candidates
@@ -10,7 +12,10 @@ from corpus.annotation.splitting import split_speaker
 from corpus.errors import BadInput, NotAllowed, count
 from corpus.fields.declarations import Value
 from corpus.records.merging import merge_speakers
+from corpus.records.rules import find_shared_speakers
+from corpus.records.snapshot import Side
 from corpus.records.speakers import create_speaker, rename_speaker
+from corpus.store.roster import Right
 from corpus.tui.dialogs import Choice, Prompt
 from corpus.tui.picker import SidePicker, SpeakerPicker
 
@@ -38,8 +43,7 @@ class SpeakerWork:
                     )
                     return True
             elif pick.verb == "choose":
-                if not one.other_party or await self._on_both_sides(one):
-                    self._attribute(one.speaker)
+                if await self._choose(one):
                     return True
             else:
                 await {"rename": self._rename, "merge": self._merge, "split": self._split}[pick.verb](one)
@@ -55,6 +59,11 @@ class SpeakerWork:
         self._side.attribute(speaker)
         if self._side.stored.restricted:
             self._work.go_on("That speaker is restricted, so the side has left the queue.")
+        elif self._side.needs_someone_else:
+            keys = self._work.keymap.shown
+            self._work.say(
+                f"Moved. {keys('finish')} leaves it for someone else; {keys('undo')} undoes the move."
+            )
 
     def _candidates(self, everywhere: bool = False) -> list[Candidate]:
         with self._corpus.read() as connection:
@@ -81,10 +90,33 @@ class SpeakerWork:
         self._work.listening.compare(*self._work.desk.tape_to_compare(line.side), line.side)
         return f"▶ {line.name}, " + (f"{line.start:%d %b %Y %H:%M}" if line.start else f"side {line.side}")
 
-    async def _on_both_sides(self, one: Candidate) -> bool | None:
-        options = [("n", "Choose again", False), ("y", "The same voice is on both", True)]
-        text = f"{one.name} is the speaker of this call's other side."
-        return await self._work.ask(Choice("The other party", text, options))
+    async def _choose(self, one: Candidate) -> bool:
+        """Gives the side to this speaker, unless they are the other party. Says whether it was done."""
+        self._side.reload()
+        other = self._find_other_side_of(one)
+        if other is None:
+            self._attribute(one.speaker)
+            return True
+        text = f"{one.name} is the speaker of this call's other side, and cannot be on both."
+        options = [("n", "Choose again", False)]
+        if self._side.stored.speaker not in (None, one.speaker) and not one.restricted:
+            options.append(("w", "Swap the speakers of the two sides", True))
+        advice = "If both channels do hold one person, discard one side."
+        if not await self._work.ask(Choice("The other party", f"{text} {advice}", options)):
+            return False
+        self._side.swap_speakers(other)
+        self._work.say("Swapped the two sides' speakers.")
+        return True
+
+    def _find_other_side_of(self, one: Candidate) -> Side | None:
+        """Finds the side of this recording with which the open one would wrongly share this speaker."""
+        recording, stored = self._side.recording, self._side.stored
+        others = recording.others(stored)
+        attributed = replace(recording, sides=(replace(stored, speaker=one.speaker), *others))
+        for shared in find_shared_speakers(attributed):
+            if shared.sides[0] == stored.id:
+                return recording.side(shared.sides[1])
+        return None
 
     async def _sex(self, name: str) -> dict[str, Value] | None:
         values = self._corpus.fields.columns["sex"].values
@@ -111,15 +143,26 @@ class SpeakerWork:
             return
         where = f" of case {kept.elsewhere}" if kept.elsewhere else ""
         text = f"{count(one.sides, 'side')} of {one.name} will go to {kept.name}{where}. Only a split undoes this."
-        if await self._work.ask(
-            Choice("Merge", text, [("n", "Leave them apart", False), ("y", "Merge", True)])
-        ):
-            merge_speakers(self._corpus, kept.speaker, one.speaker)
+        options = [("n", "Leave them apart", "leave"), ("y", f"Merge; {self._who_verifies()}", "merge")]
+        if self._corpus.me.role in Right.MANAGE.value:
+            options.append(("v", "Merge and vouch for it; verified ones become approved", "vouch"))
+        answer = await self._work.ask(Choice("Merge", text, options))
+        merge = partial(merge_speakers, self._corpus, kept.speaker, one.speaker)
+        if answer == "merge":
+            result = merge()
+            self._work.say(f"Moved {count(result.moved, 'side')}; {self._who_verifies()}.")
+        elif answer == "vouch":
+            vouched = await self._work.ask(Prompt("Merge", "Why does it need no second listener?", merge))
+            if vouched:
+                self._work.say(f"Moved {count(vouched.moved, 'side')}, and approved {vouched.verified:,}.")
+
+    def _who_verifies(self) -> str:
+        return "they must be verified anew" if self._corpus.settings.solo else "someone else must verify them"
 
     async def _split(self, one: Candidate) -> None:
         if len(lines := self._sides(one)) < 2:
             raise BadInput(f"{one.name} has too few sides to split.")
-        text = "Tick the sides of the other voice. Verified ones will be verified again."
+        text = f"Tick the sides of the other voice; {self._who_verifies()}."
         if not (moving := await self._work.ask(SidePicker(f"Split {one.name}", text, lines, self._play))):
             return
         if len(moving) == len(lines):
@@ -131,6 +174,7 @@ class SpeakerWork:
                 return
             try:
                 split_speaker(self._corpus, self._side.visit.stage, one.speaker, moving, name, labels)
+                self._work.say(f"Moved {count(len(moving), 'side')}; {self._who_verifies()}.")
                 return
             except BadInput as error:
                 text = str(error)

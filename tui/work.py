@@ -61,6 +61,7 @@ class WorkScreen(Screen[None]):
         self._message, self._refused, self._why_empty = "", False, list[str]()
         self._saved: object = None
         self._saved_at = 0.0
+        self._restarts_told = 0
         self._scope = Scope(listening, self._point)
         self.box = Box(lambda: self.size.height - self._transport.region.bottom if self._side else 0)
         self._transport = self._of_side(
@@ -145,6 +146,11 @@ class WorkScreen(Screen[None]):
         self._message, self._refused = "! " * refusal + said, refusal
 
     def redraw(self) -> None:
+        if self._side and self._side.restarts != self._restarts_told:
+            self._restarts_told = self._side.restarts
+            self.listening.follow_restart()
+            if self._side.stored.state == "annotated" and not self._side.needs_someone_else:
+                self.say(f"{self._message} Your listening starts afresh.")
         if self._side and self._side.unverified:
             self.say(f"{self._message} Side {self._side.unverified.pop()} must now be verified again.")
         self._notice.styles.height = len(panels.notice(self._side, self.app.size.width)) if self._side else 0
@@ -215,6 +221,7 @@ class WorkScreen(Screen[None]):
 
     def _load(self, side: OpenSide) -> None:
         self.listening.load(side)
+        self._restarts_told = side.restarts
         self.marking = Marking(self.listening)
         self._scope.load(self.marking)
         self.controls = Controls(self.listening, self.marking, self._scope, self.say)
@@ -234,6 +241,8 @@ class WorkScreen(Screen[None]):
             ended = self.listening.advance()
             if ended in ("through", "unheard"):
                 verb = "accepts" if self.desk.stage == "verify" else "submits"
+                if side.needs_someone_else:
+                    verb = "goes on"
                 keys = self.keymap.shown
                 self.say(
                     f"{keys('unheard')} plays the rest."
@@ -274,6 +283,7 @@ class WorkScreen(Screen[None]):
             side.siblings,
             side.stored.state,
             side.stored.remarks,
+            side.stored.annotators,
         )
 
     def _marked(self) -> object:

@@ -130,7 +130,7 @@ class Desk:
     def _leave(self, tx: Transaction) -> None:
         if side := self.side:
             if side.visit.outcome is None and side.id in load_sides(self.corpus, tx.connection, [side.id]):
-                side.visit.save(tx)
+                side.save_visit(tx, side.visit)
             elif side.visit.outcome not in (None, "pass") and side.id not in self.finished:
                 self.finished.append(side.id)
         else:
@@ -146,9 +146,11 @@ class Desk:
         me = self.corpus.me.id
         visit = last_visit(tx.connection, me, self.stage, side) or Visit(side, me, self.stage)
         if visit.outcome:
-            # What one returned comes back as new work, and is not accepted on the earlier listening.
-            heard = [] if visit.outcome == "return" else visit.heard
-            visit = replace(visit, position=0, outcome=None, heard=heard)
+            # A side that one has finished with, and that waits again, has been sent back since.
+            waits_again = self.stage == "verify" and recording.side(side).state != "verified"
+            if waits_again and visit.outcome != "pass":
+                visit.heard = []
+            visit = replace(visit, position=0, outcome=None)
         if latest := last_visit(tx.connection, me, self.stage):
             visit.speed = latest.speed
         visit.save(tx)

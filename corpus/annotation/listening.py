@@ -41,6 +41,7 @@ class Listening:
         self._player = player
         self._playing: Playing | None = None
         self._counts = False
+        self._restarts = 0
         self._before_pause: int | None = None
         self._again: Callable[[], None] = self.play
 
@@ -48,6 +49,7 @@ class Listening:
         """Pause before leaving a side."""
         self.side, self.position, self.party = side, side.visit.position, "this side"
         self._before_pause = None
+        self._restarts = side.restarts
         self.released = side.visit.stage == "verify" or side.corpus.sealed
         with suppress(NoSound):
             self._prepare(side.rate)
@@ -59,6 +61,7 @@ class Listening:
 
     def play(self) -> None:
         """From the playhead to the end, or from the start if nothing is left."""
+        self.follow_restart()
         ranges = subtract(course := self._course(), [(0, self.position)]) or course
         self._start("through", ranges, self.play)
 
@@ -93,8 +96,8 @@ class Listening:
         self._playing = self.mode = None
 
     def resume(self) -> None:
+        self._collect()
         if self.mode:
-            self._collect()
             self._again()
 
     def seek(self, position: int) -> None:
@@ -117,6 +120,7 @@ class Listening:
 
     def advance(self) -> Mode | None:
         """Moves the playhead. Gives the mode that has just come to its end, if one has."""
+        self.follow_restart()
         if not self._playing:
             return None
         finished, mode = self._playing.finished, self.mode
@@ -127,6 +131,15 @@ class Listening:
             return None
         self.pause()
         return mode if finished else None
+
+    def follow_restart(self) -> None:
+        """Stops and rewinds if the side's listening has started afresh, or what has played would count again."""
+        if self._restarts == self.side.restarts:
+            return
+        self._restarts = self.side.restarts
+        self._player.stop()
+        self._playing = self.mode = self._before_pause = None
+        self.position = 0
 
     def just_heard(self) -> list[Range]:
         """Every stretch of sound that a listener may mean who reacts now. Too much is safer than the wrong one."""
@@ -143,7 +156,7 @@ class Listening:
         self._player.close()
 
     def _course(self) -> list[Range]:
-        audible = support(stretch for track in self.tracks for stretch in track.audible)
+        audible = support(stretch for track in self.tracks for stretch in self.side.sound_of(track))
         return audible if self.skipping and audible else [(0, self.side.length)]
 
     def _within(self, start: int, end: int) -> Range:
@@ -156,15 +169,19 @@ class Listening:
         side, tracks = self.side, self.tracks
         self._prepare(side.rate)
         side.log_listening()
-        silenced: Sequence[Range] = ()
-        if self.released:
-            silenced = side.zeroed if self.party == "this side" else side.recording.anonymised
+        silenced = self._zeroed() if self.released else []
         channels = [track.samples for track in tracks]
         self._run(
             mode, Cue(channels, side.rate, ranges, side.visit.speed, self.gain_db, silenced, mode == "loop")
         )
         self._counts, self._again = side.track in tracks, again
         self._collect()
+
+    def _zeroed(self) -> list[Range]:
+        """Gives what is zeroed on any of the channels that play."""
+        side = self.side
+        playing = [one for one in side.recording.sides if side.tape.tracks.get(one.id) in self.tracks]
+        return support(stretch for one in playing for stretch in side.zeroed_on(one))
 
     def _run(self, mode: Mode, cue: Cue) -> None:
         self._playing, self.mode = self._player.play(cue), mode
@@ -178,6 +195,8 @@ class Listening:
             raise
 
     def _collect(self) -> None:
+        if self._playing:
+            self.follow_restart()
         if self._playing and self.mode != "comparing":
             self.position = self._playing.position()
             if self.mode != "excerpt":

@@ -16,10 +16,10 @@ from corpus.errors import BadInput, NotAllowed, Stale
 from corpus.fields.declarations import Field, Value
 from corpus.records.cases import case_names
 from corpus.records.changes import Edit, change
-from corpus.records.render import Material, echo_on
-from corpus.records.rules import Step, is_own_work
+from corpus.records.rules import Step, Unheard, may_verify, require_second_listener
 from corpus.records.snapshot import Recording, Side, load_sides
 from corpus.records.speakers import label_speakers
+from corpus.records.zeroing import zeroed_for_good
 from corpus.store.corpus import Corpus
 from corpus.store.roster import Right
 from corpus.store.tables import recordings, sides
@@ -29,15 +29,12 @@ _CARRIED_OVER = ("language", "proficiency")
 _SLIVER_SECONDS = 0.01
 
 
-class Unheard(NotAllowed):
-    """Audible stretches have not been heard, and nobody confirmed going on regardless."""
-
-
 class OpenSide:
     """`speaker` and `labels` are what finishing would store: the side's own, or else what is proposed.
 
     It is `lost` once it has left the corpus, or someone has taken it after its claim expired. Edits add to
-    `unverified` the channels that they send back to be verified.
+    `unverified` the channels that they send back to be verified. `restarts` counts the times that a
+    verifier's listening has had to start afresh.
     """
 
     speaker: evidence.Candidate | None
@@ -53,9 +50,11 @@ class OpenSide:
         self.rate, self.length = recording.rate, recording.samples
         self._holder, self._logged, self.lost = holder, False, False
         self.unverified: list[str] = []
+        self.restarts = 0
         self._undo: list[Side] = []
         self._redo: list[Side] = []
         self._opened, self._earlier = recording.side(self.id), replace(visit)
+        self._before_my_edits = self._opened
         self._take(recording)
         self._consult()
 
@@ -64,9 +63,23 @@ class OpenSide:
         return self.tape.tracks[self.id]
 
     @property
+    def other_sides(self) -> list[Side]:
+        """The recording's other sides that may be played."""
+        return [side for side in self.recording.others(self.stored) if not side.restricted]
+
+    @property
     def other_tracks(self) -> list[Track]:
-        others = [side for side in self.recording.sides if side.id != self.id and not side.restricted]
-        return [self.tape.tracks[side.id] for side in others]
+        return [self.tape.tracks[side.id] for side in self.other_sides]
+
+    @property
+    def verifying(self) -> bool:
+        return self.visit.stage == "verify"
+
+    @property
+    def needs_someone_else(self) -> bool:
+        """Whether it waits to be verified, and is this verifier's own work."""
+        waiting = self.verifying and self.stored.state == "annotated"
+        return waiting and not may_verify(self.stored, self.corpus.me.id, self.corpus.settings.solo)
 
     @property
     def remarks(self) -> str:
@@ -86,6 +99,14 @@ class OpenSide:
         """It was returned, and nothing has been changed since it was opened."""
         return self.stored.returned and not self._undo
 
+    def sound_of(self, track: Track) -> list[Range]:
+        """Gives what may not be skipped. For a verifier that includes echo, which may be released later."""
+        return track.not_silent if self.verifying else track.audible
+
+    def zeroed_on(self, side: Side) -> list[Range]:
+        """Gives what can never be released of one of the recording's sides."""
+        return zeroed_for_good(self.recording, side, self.tape.frames)
+
     def hear(self, ranges: Iterable[Range]) -> None:
         self.visit.heard = support([*self.visit.heard, *ranges])
         left = subtract(self._to_hear, self.visit.heard)
@@ -99,16 +120,43 @@ class OpenSide:
             self._logged = True
 
     def save_place(self) -> None:
-        """Also renews the claim."""
+        """Saves the playhead and what has been heard, and renews the claim."""
         with self.corpus.write(Right.ANNOTATE) as tx:
             self._claim(tx)
-            self.visit.save(tx)
+            self.save_visit(tx, self.visit)
+            outdated = self.verifying and self._changed_elsewhere(tx.connection)
+        if outdated:
+            self.reload()
+            raise Stale(f"Someone else has changed side {self.id}.")
+
+    def save_visit(self, tx: Transaction, visit: Visit) -> None:
+        """Saves the visit, but without a verifier's listening that no longer counts."""
+        if self.verifying:
+            waiting = self.stored.state == "annotated" and visit.outcome not in ("return", "discard")
+            if not waiting or self._changed_elsewhere(tx.connection):
+                visit = replace(visit, heard=[], position=0)
+        visit.save(tx)
 
     def set_spans(self, spans: Iterable[Span]) -> None:
         self._edit(Edit(self.id, spans=tuple(spans)))
 
+    def zero_unheard(self) -> None:
+        """Puts anonymise spans over all that has not been heard."""
+        self.set_spans([*self.stored.spans, *(Span(start, end, "anonymise") for start, end in self.unheard)])
+
     def attribute(self, speaker: str) -> None:
         self._edit(Edit(self.id, speaker=speaker))
+
+    def swap_speakers(self, other: Side) -> None:
+        """Exchanges speakers with another side of the recording. It cannot be undone, but can be repeated."""
+        edits = [
+            Edit(self.id, self.stored.revision, speaker=other.speaker),
+            Edit(other.id, other.revision, speaker=self.stored.speaker),
+        ]
+        try:
+            change(self.corpus, self.visit.stage, edits, annotating=self._annotating, alongside=self._claim)
+        finally:
+            self.reload()
 
     def label(self, labels: Mapping[str, Value | None]) -> None:
         """Stored spellings; None clears one."""
@@ -141,24 +189,37 @@ class OpenSide:
     def check_finishable(self) -> None:
         """Whatever listening cannot mend."""
         self.corpus.require_unsealed()
-        if self.visit.stage == "verify":
+        if self.verifying:
             if self.stored.state != "annotated":
                 raise NotAllowed(f"This side is {self.stored.state}. Only an annotated side can be accepted.")
-            if is_own_work(self.stored, self.corpus.me.id) and not self.corpus.settings.solo:
-                raise NotAllowed("You annotated this side, so someone else must verify it.")
+            require_second_listener(self.stored, self.corpus.me.id, self.corpus.settings.solo)
 
     def finish(self, regardless: bool = False) -> None:
-        """Submits on the first pass, and accepts on the second."""
+        """Submits on the first pass, and accepts on the second.
+
+        An annotator can submit `regardless` of what they have not heard. A verifier cannot.
+        """
         self.check_finishable()
+        if self.verifying:
+            self._end("accept", Edit(self.id))
+            return
         if self.unheard and not regardless:
             raise Unheard(f"{total(self.unheard) / self.rate:.1f} s of this side have not been heard.")
-        if self.visit.stage == "verify":
-            self._end("accept", Edit(self.id))
-        else:
-            self._end(
-                "submit",
-                Edit(self.id, speaker=self.speaker.speaker if self.speaker else None, labels=self.labels),
-            )
+        speaker = self.speaker.speaker if self.speaker else None
+        self._end("submit", Edit(self.id, speaker=speaker, labels=self.labels))
+
+    def approve(self) -> None:
+        """Passes the side as it is, on a manager's word."""
+        self.check_finishable()
+        self._end("approve", Edit(self.id))
+
+    def hand_over(self) -> None:
+        """Ends a verifier's visit to a side that is their own work, and leaves it for someone else."""
+        if not self.visit.changed_speaker:
+            return  # Progress counts every visit that has ended as a verification.
+        with self.corpus.write(Right.ANNOTATE) as tx:
+            self.save_visit(tx, replace(self.visit, outcome="move"))
+        self.visit.outcome = "move"
 
     def send_back(self, note: str) -> None:
         if not note.strip():
@@ -173,7 +234,7 @@ class OpenSide:
         self.corpus.require_unsealed()
         with self.corpus.write(Right.ANNOTATE) as tx:
             self._claim(tx)
-            replace(self.visit, outcome="pass").save(tx)
+            self.save_visit(tx, replace(self.visit, outcome="pass"))
             number = pass_on(tx, self.visit.stage, self.id, language, whole_number)
         self.visit.outcome = "pass"
         return number
@@ -188,8 +249,32 @@ class OpenSide:
         if recording.side(self.id).revision != self.stored.revision:
             self._undo.clear()
             self._redo.clear()
+            self._before_my_edits = recording.side(self.id)
+            self._restart_listening()
         self._take(recording)
         self._consult()
+
+    @property
+    def _annotating(self) -> bool:
+        """Whether edits are first-pass work. A verifier's are too, on a side that nobody has submitted."""
+        return not self.verifying or self.stored.state == "new"
+
+    def _changed_elsewhere(self, connection: Connection) -> bool:
+        revision: int | None = connection.scalar(select(sides.c.revision).where(sides.c.id == self.id))
+        return revision != self.stored.revision
+
+    def _restart_listening(self) -> None:
+        if self.verifying:
+            self.visit.heard = []
+            self.visit.position = 0
+            self.restarts += 1
+
+    def _moves_back(self, edit: Edit) -> bool:
+        """Whether a verifier's edit restores the speaker that someone else had chosen."""
+        found = self._before_my_edits
+        if self._annotating or self.corpus.me.id in found.annotators:
+            return False
+        return edit.speaker == found.speaker and self.stored.speaker != found.speaker
 
     def _claim(self, tx: Transaction) -> None:
         self.lost = True
@@ -225,14 +310,14 @@ class OpenSide:
 
         def alongside(tx: Transaction) -> None:
             self._claim(tx)
-            visit.save(tx)
+            self.save_visit(tx, visit)
 
         try:
             changed = change(
                 self.corpus,
                 visit.stage,
-                [replace(edit, revision=before.revision)],
-                annotating=visit.stage == "annotate",
+                [replace(edit, revision=before.revision, moved_back=self._moves_back(edit))],
+                annotating=self._annotating,
                 alongside=alongside,
                 details={"step": edit.step} if edit.step else None,
             )
@@ -241,6 +326,8 @@ class OpenSide:
             raise
         vars(self.visit).update(vars(visit))
         verified = {side.id for side in self.recording.sides if side.state == "verified"}
+        if before.state == "verified" and changed[self.id].side(self.id).state == "annotated":
+            self._restart_listening()
         self._take(changed[self.id])
         self.unverified += [
             s.channel for s in self.recording.sides if s.id in verified and s.state == "annotated"
@@ -262,13 +349,10 @@ class OpenSide:
 
     def _take(self, recording: Recording) -> None:
         self.recording, self.stored = recording, recording.side(self.id)
-        gone = Material(self.corpus.vault, recording).gone(self.stored)
-        # This party's faint sounds under the other's speech come back once that side is verified: hear them.
-        echo = subtract(echo_on(recording, self.stored, self.tape.frames), self.track.audible)
         self.spans = recording.spans_on(self.stored)
-        self.zeroed = support([*recording.anonymised, *gone, *echo])
+        self.zeroed = self.zeroed_on(self.stored)
         self.sounding = gaps(self.zeroed, self.length)
-        self._to_hear = subtract(self.track.audible, self.zeroed)
+        self._to_hear = subtract(self.sound_of(self.track), self.zeroed)
         self.hear([])
 
     def _consult(self) -> None:

@@ -19,7 +19,10 @@ def split_speaker(
     name: str,
     labels: Mapping[str, Value],
 ) -> str:
-    """Gives these of the speaker's sides to a new speaker, and gives that speaker. They are verified again."""
+    """Gives these of the speaker's sides to a new speaker, and gives that speaker.
+
+    The sides become this member's own work, so someone else verifies them again.
+    """
     with corpus.read() as connection:
         (new,) = free_ids(connection, 1)
         theirs = set(sides_of(connection, [speaker]))

@@ -15,7 +15,7 @@ from corpus.store.transaction import Transaction
 
 @dataclass
 class Visit:
-    """`outcome` is how it ended: a step, or "pass"."""
+    """`outcome` is how it ended: a step, "pass", or "move" to another speaker."""
 
     side: str
     member: str

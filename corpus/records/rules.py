@@ -109,8 +109,12 @@ def is_own_work(side: Side, member: str) -> bool:
     return member in side.annotators
 
 
+def may_verify(side: Side, member: str, solo: bool) -> bool:
+    return solo or not is_own_work(side, member)
+
+
 def require_second_listener(side: Side, member: str, solo: bool) -> None:
-    if is_own_work(side, member) and not solo:
+    if not may_verify(side, member, solo):
         raise NotAllowed(
             f"You annotated side {side.id} or chose its speaker, so someone else must verify it."
         )

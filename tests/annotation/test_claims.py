@@ -26,7 +26,7 @@ RACE = """
     sys.stdin.readline()
     while side := desk.next():
         print(side.id, flush=True)
-        side.attribute(sys.argv[2])
+        side.attribute(sys.argv[2 + side.stored.index])
         side.label({"language": "eng"})
         side.finish(regardless=True)
 """
@@ -47,8 +47,8 @@ def sitting(lab, script, *arguments):
 
 def test_two_processes_racing_for_sides_never_share_one(lab):
     sides = [side for day in range(12) for side in call(settle(lab), str(day % 3), day, "9")]
-    speaker = create_speaker(lab, None, "Ann", {"sex": "female"})
-    with sitting(lab, RACE, speaker) as one, sitting(lab, RACE, speaker) as other:
+    parties = [create_speaker(lab, None, name, {"sex": "female"}) for name in ("Ann", "Bea")]
+    with sitting(lab, RACE, *parties) as one, sitting(lab, RACE, *parties) as other:
         for racer in (one, other):
             assert racer.stdout.readline() == "ready\n"
         for racer in (one, other):

@@ -12,7 +12,7 @@ from corpus.audio.spans import Span
 from corpus.errors import BadInput
 from corpus.intake.ingest import ingest
 from corpus.records.changes import Edit, change
-from tests.builders import annotate, new_corpus, released_samples, verify
+from tests.builders import new_corpus
 from tests.desks import CALL, call
 from tests.sound import NoOutput, WoundOutput, pitch, pulse_server, tone, wait_for
 
@@ -111,19 +111,6 @@ def test_going_back_while_playing_crosses_a_skipped_pause(sitting, output):
     listening.play()
     listening.step(-RATE)
     assert listening.position < 1.5 * RATE
-
-
-def test_a_verifier_hears_the_samples_that_are_released(lab, output):
-    side, other = call(lab)
-    annotate(lab, side, spans=[Span(4000, 6000, "anonymise")])
-    change(lab, "import spans", [Edit(other, spans=[Span(36000, 37000, "anonymise")])])
-    with opened(lab, side, output, "verify") as (listening, _):
-        listening.skipping = False
-        played = through(listening, output)[:, 0]
-    verify(lab, side)
-    released = released_samples(lab, side)
-    assert not played[4000:6000].any() and not played[36000:37000].any() and not played[18000:28000].any()
-    assert (played[released != 0] == released[released != 0]).all()
 
 
 def test_what_was_played_as_silence_is_unheard_again_when_its_span_goes(sitting, output):

@@ -23,6 +23,7 @@ def work_through(desk):
             if side.speaker
             else create_speaker(desk.corpus, side.recording.case, side.id, {"sex": "male"})
         )
+        side.hear(side.sounding)
         order.append(submit(side, new))
     return order
 

@@ -5,13 +5,13 @@ from corpus.annotation.desk import Desk
 from corpus.annotation.evidence import candidates
 from corpus.annotation.listing import Catalogue
 from corpus.annotation.progress import progress
-from corpus.annotation.side import Unheard
 from corpus.annotation.splitting import split_speaker
 from corpus.audio.spans import Span
 from corpus.custody.check import check
 from corpus.custody.seal import plan_seal, seal
 from corpus.errors import BadInput, NotAllowed
 from corpus.records.changes import Edit, change
+from corpus.records.rules import Unheard
 from corpus.records.speakers import create_speaker
 from corpus.store import log, tables
 from tests.builders import annotate, released_samples, side_of, verify
@@ -145,14 +145,14 @@ def test_progress_counts_what_the_second_pass_changed_but_not_what_it_undid(lab)
         annotate(lab, side, "Ann", language=language, proficiency="good")
     with Desk(lab, "verify") as desk:
         desk.open(sides[0]).attribute(create_speaker(lab, None, "Bob", {"sex": "male"}))
-        desk.side.finish(regardless=True)
+        desk.side.hand_over()
         desk.open(sides[1]).set_spans([Span(1, 5, "anonymise")])
-        desk.side.finish(regardless=True)
+        desk.side.approve()
         desk.open(sides[2]).set_spans([Span(1, 5, "anonymise")])
         desk.side.undo()
         desk.side.discard("unsure")
     found = progress(lab)
-    assert found.states == {"new": 4, "annotated": 1, "verified": 2, "discarded": 1}
+    assert found.states == {"new": 4, "annotated": 2, "verified": 1, "discarded": 1}
     assert found.speakers == {1: 1, 2: 1}
     assert found.languages == {("tur", "good"): 2, ("nld", "good"): 1}
     assert (found.verifications, list(found.findings.values())) == (3, [1, 1, 0, 1])

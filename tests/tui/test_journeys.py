@@ -120,16 +120,86 @@ def test_a_hasty_enter_gives_the_side_to_nobody(lab, sit):
         assert "Roberta · " in user.screen and "Who is speaking?" not in user.screen
 
 
-def test_giving_a_side_to_the_other_party_of_its_call_asks_first(lab, sit):
+def test_a_side_cannot_go_to_the_other_party_of_its_call_but_the_two_can_be_swapped(lab, sit):
     mine, theirs = call(lab)
     ann = annotate(lab, theirs, "Ann")
 
     @sit(lab)
     async def _(user):
-        await user.press("s", *"Ann", "enter", "enter")
+        await user.press("s", *"Ann", "enter")
+        assert "cannot be on both" in user.screen and "Swap" not in user.screen
+        await user.press("y", "enter")
         assert side_of(lab, mine).speaker is None
-        await user.press(*"Ann", "enter", "y")
-        assert side_of(lab, mine).speaker == ann
+        await user.press(*"Bob", "enter", "m")
+        bob = side_of(lab, mine).speaker
+        await user.press("s", *"Ann", "enter", "w")
+        assert [side_of(lab, side).speaker for side in (mine, theirs)] == [ann, bob]
+
+
+def test_a_verifier_who_has_not_heard_it_all_can_zero_the_rest_and_only_a_manager_can_pass_it(lab, sit):
+    for day in range(2):
+        annotate(lab, call(lab, day=day)[0], "Ann")
+    passed = []
+    with join(lab, "annotator") as other:
+
+        @sit(other, "verify")
+        async def _(user):
+            passed.append(user.side.id)
+            await user.press("space")
+            await user.listen(2)
+            await user.press("enter", "y")
+            assert "Not all heard" in user.screen and "Approve" not in user.screen
+            await user.press("z", "enter")
+            assert "Accepted: Ann" in user.screen
+
+    @sit(lab, "verify", output=NoOutput())
+    async def _(user):
+        passed.append(user.side.id)
+        await user.press("enter", "y")
+        assert "Approved on your word, with 0% heard" in user.screen
+
+    assert [side_of(lab, side).review for side in passed] == ["verified", "approved"]
+    zeroed = released_samples(lab, passed[0])
+    assert zeroed[2000:11_000].any() and not zeroed[34_000:43_000].any()
+
+
+def test_a_verifier_who_moves_a_side_is_told_that_it_needs_someone_else_and_goes_on(lab, sit):
+    annotate(lab, side := call(lab)[0], "Ann")
+
+    @sit(lab, "verify")
+    async def _(user):
+        await user.press("s", *"Bob", "enter", "m")
+        assert "someone else must verify it" in user.screen
+        await user.press("u")
+        assert "someone else" not in user.screen
+        await user.press("U", "enter")
+        assert "Your own work, which someone else must verify: 1 side" in user.screen
+
+    assert side_of(lab, side).state == "annotated"
+
+
+def test_a_verifier_is_told_when_a_change_by_someone_else_restarts_their_listening(lab, sit):
+    annotate(lab, side := call(lab)[0], "Ann")
+
+    @sit(lab, "verify")
+    async def _(user):
+        await user.press("space")
+        await user.listen()
+        change(lab, "import labels", [Edit(side, labels={"noise": "strong"})])
+        await user.press("enter")
+        assert "starts afresh" in " ".join(user.screen.split()) and "heard   0%" in user.screen
+
+
+def test_a_manager_vouches_for_a_merge_in_the_list_of_speakers(lab, sit):
+    kept = annotate(lab, call(lab, "7")[0], "Abe")
+    annotate(lab, side := call(lab, "8")[0], "Cain")
+    verify(lab, side)
+
+    @sit(lab)
+    async def _(user):
+        await user.press("s", *"cain", "f3", *"abe", "enter", "v", *"same passport", "enter")
+
+    assert (side_of(lab, side).speaker, side_of(lab, side).review) == (kept, "approved")
 
 
 def test_a_side_on_a_restricted_speakers_number_says_so_and_does_not_list_their_sides(lab, sit):

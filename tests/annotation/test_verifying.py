@@ -1,0 +1,199 @@
+"""What a verifier must hear, and when their listening stops counting."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from corpus.annotation.desk import Desk
+from corpus.annotation.listening import Listening
+from corpus.annotation.progress import progress
+from corpus.annotation.splitting import split_speaker
+from corpus.audio.playback import Player
+from corpus.audio.spans import Span
+from corpus.errors import NotAllowed, Stale
+from corpus.records.changes import Edit, change
+from corpus.records.merging import merge_speakers
+from corpus.records.rules import Unheard
+from corpus.records.speakers import create_speaker
+from tests.builders import annotate, join, new_corpus, released_samples, side_of, verify
+from tests.desks import CALL, call
+from tests.sound import WoundOutput
+
+NAME = Span(20_000, 22_000, "anonymise")
+B_SPEAKS_AGAIN = slice(50_000, 59_000)
+
+
+@pytest.fixture
+def sides(lab):
+    """An annotated call of Ann's and Bob's, in which he says a name. Ann has another side."""
+    a, b = call(lab)
+    annotate(lab, a, "Ann")
+    annotate(lab, b, "Bob", [NAME])
+    annotate(lab, call(lab, day=1)[0], "Ann")
+    return a, b
+
+
+@pytest.fixture
+def desk(lab):
+    with join(lab, "annotator") as verifier, Desk(verifier, "verify") as desk:
+        yield desk
+
+
+def hear_all(side):
+    side.hear(side.sounding)
+    return side
+
+
+def stranger(lab):
+    return create_speaker(lab, None, "Cy", {"sex": "male"})
+
+
+def return_and_submit(lab, a, b):
+    change(lab, "verify", [Edit(a, step="return", note="again")])
+    change(lab, "annotate", [Edit(a, step="submit")], annotating=True)
+
+
+SENDING_BACK = {
+    "split": lambda lab, a, b: split_speaker(
+        lab, "verify", side_of(lab, a).speaker, [a], "Di", {"sex": "male"}
+    ),
+    "merge": lambda lab, a, b: merge_speakers(lab, stranger(lab), side_of(lab, a).speaker),
+    "move": lambda lab, a, b: change(lab, "verify", [Edit(a, speaker=stranger(lab))]),
+    "relabel": lambda lab, a, b: change(lab, "import labels", [Edit(a, labels={"noise": "weak"})]),
+    "uncover": lambda lab, a, b: change(lab, "import spans", [Edit(b, spans=[])]),
+    "return": return_and_submit,
+}
+
+
+def play_through(listening, output):
+    listening.play()
+    played = []
+    while not listening.advance():
+        played.append(output.wind(0.05))
+    return np.concatenate(played)
+
+
+@pytest.mark.parametrize("how", SENDING_BACK)
+@pytest.mark.parametrize("when", ["accepted", "left", "still open"])
+def test_a_side_that_is_sent_back_is_heard_afresh(lab, sides, desk, how, when):
+    a, b = sides
+    hear_all(desk.open(a)).save_place()
+    if when == "accepted":
+        desk.side.finish()
+    if when != "still open":
+        desk.open(b)
+    SENDING_BACK[how](lab, a, b)
+    desk.open(b)
+    assert desk.open(a).share_heard == 0
+
+
+def test_listening_is_kept_through_leaving_and_through_ones_own_corrections(lab, sides, desk):
+    a, b = sides
+    side = hear_all(desk.open(a))
+    side.label({"noise": "weak"})
+    side.set_spans([Span(4000, 6000, "anonymise")])
+    desk.open(b)
+    change(lab, "import spans", [Edit(b, spans=[NAME, Span(100, 200, "anonymise")])])
+    desk.open(a).finish()
+    assert side_of(lab, a).review == "verified"
+
+
+def test_a_verifier_who_sends_a_verified_side_back_hears_it_afresh_too(lab, sides, desk):
+    verify(lab, sides[0])
+    side = hear_all(desk.open(sides[0]))
+    side.label({"noise": "weak"})
+    assert side.share_heard == 0
+    desk.open(sides[1])
+    assert desk.open(sides[0]).share_heard == 0
+
+
+@pytest.mark.parametrize("noticed_by", ["save_place", "finish"])
+def test_sound_that_is_still_playing_does_not_bring_the_old_listening_back(lab, sides, desk, noticed_by):
+    output = WoundOutput()
+    with closing(Listening(Player(output))) as listening:
+        listening.load(side := desk.open(sides[0]))
+        listening.play_excerpt(0, len(CALL), loop=True)
+        output.wind(9)
+        listening.advance()
+        assert side.share_heard == 1
+        SENDING_BACK["relabel"](lab, *sides)
+        with pytest.raises(Stale):
+            getattr(side, noticed_by)()
+        listening.advance()
+        assert (side.share_heard, listening.position, listening.mode) == (0, 0, None)
+
+
+def test_a_verifier_cannot_go_on_regardless_but_can_zero_the_rest(lab, sides, desk):
+    side = desk.open(sides[0])
+    side.hear([(0, 32_000)])
+    with pytest.raises(Unheard):
+        side.finish(regardless=True)
+    with pytest.raises(NotAllowed):
+        side.approve()
+    side.zero_unheard()
+    side.finish()
+    samples = released_samples(lab, side.id)
+    assert samples[2000:11_000].any() and not samples[34_000:43_000].any()
+
+
+def test_moving_a_side_hands_it_to_someone_else_unless_the_move_is_undone(lab, sides, desk):
+    side = hear_all(desk.open(sides[0]))
+    side.attribute(stranger(lab))
+    with pytest.raises(NotAllowed, match="someone else"):
+        side.finish()
+    side.undo()
+    assert not side_of(lab, side.id).annotators
+    side.redo()
+    side.hand_over()
+    assert progress(lab).findings["changed the speaker"] == 1
+    desk.open(sides[1])
+    side = hear_all(desk.open(sides[0]))
+    moved_to = side.stored.speaker
+    side.attribute(create_speaker(lab, None, "Di", {"sex": "male"}))
+    side.attribute(moved_to)
+    with pytest.raises(NotAllowed, match="someone else"):
+        side.finish()
+
+
+def test_in_a_solo_corpus_a_moved_side_can_be_accepted_as_solo(tmp_path):
+    with new_corpus(tmp_path / "lab", solo=True) as corpus, Desk(corpus, "verify") as desk:
+        annotate(corpus, id := call(corpus)[0])
+        side = hear_all(desk.open(id))
+        side.attribute(stranger(corpus))
+        side.finish()
+        assert side_of(corpus, id).review == "solo"
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_what_is_played_as_released_is_what_is_released_in_the_end(lab, sides, desk, order):
+    output, played = WoundOutput(), {}
+    with closing(Listening(Player(output))) as listening:
+        for id in (sides[index] for index in order):
+            listening.load(desk.open(id))
+            listening.skipping = False
+            played[id] = play_through(listening, output)[: len(CALL), 0]
+            desk.side.finish()
+    assert played[sides[0]][B_SPEAKS_AGAIN].any()
+    for id in sides:
+        assert np.array_equal(played[id], released_samples(lab, id))
+
+
+def test_a_verifier_must_hear_the_other_partys_echo_and_skipping_plays_it(sides, desk):
+    output, side = WoundOutput(), desk.open(sides[0])
+    side.hear(side.track.audible)
+    assert any(start <= B_SPEAKS_AGAIN.start and end >= B_SPEAKS_AGAIN.stop for start, end in side.unheard)
+    with closing(Listening(Player(output))) as listening:
+        listening.load(side)
+        play_through(listening, output)
+    assert side.share_heard == 1
+
+
+def test_the_other_side_is_played_as_it_will_be_released(lab, sides, desk):
+    output = WoundOutput()
+    with closing(Listening(Player(output))) as listening:
+        listening.load(desk.open(sides[1]))
+        listening.skipping, listening.party = False, "other side"
+        played = play_through(listening, output)[: len(CALL), 0]
+    verify(lab, *sides)
+    assert np.array_equal(played, released_samples(lab, sides[0]))
