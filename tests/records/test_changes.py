@@ -85,7 +85,7 @@ def test_a_wider_span_keeps_both_sides_verified_and_replaces_their_audio(lab, ca
     edit(lab, call[1], spans=[OTHER_NAME, wider := Span(21_000, 25_000, "anonymise")])
     assert states(lab, call) == ["verified", "verified"]
     assert_anonymised(released_samples(lab, call[0]), 0, [NAME], [OTHER_NAME, wider])
-    assert side_of(lab, call[0]).measures["zeroed_seconds"] >= (7000 + 4000) / 8000
+    assert side_of(lab, call[0]).measures["zeroed_seconds"] == 7000 / 8000
     assert not any(path.exists() for path in old)
 
 
