@@ -3,6 +3,7 @@
 import gc
 import os
 import pkgutil
+import stat
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -14,6 +15,7 @@ from typer.core import TyperGroup
 from corpus.cli import commands
 from corpus.cli.options import PANELS
 from corpus.errors import CorpusError
+from corpus.interrupts import interruptible
 
 
 class Commands(TyperGroup):
@@ -84,4 +86,7 @@ for _module in pkgutil.iter_modules(commands.__path__):
 
 def main() -> None:
     gc.set_threshold(50_000)  # at the default of 700, collecting takes a third of any work on many rows
-    app()
+    # This also closes what a library or a user's model writes. The umask can be read only by setting it.
+    os.umask(os.umask(0o077) | stat.S_IRWXO)
+    with interruptible():
+        app()

@@ -1,8 +1,12 @@
-"""Files and folders that appear whole or not at all, whenever the program or the power stops."""
+"""Files and folders that appear whole or not at all, whenever the program or the power stops.
+
+Other users of the machine get no access to them. What the group gets is left to the umask.
+"""
 
 import os
 import secrets
 import shutil
+import stat
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -10,9 +14,45 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from corpus.errors import BadInput
+from corpus.interrupts import interruptible
 from corpus.parallel import bounded_map
 
+FILE_MODE = 0o660
+FOLDER_MODE = 0o770
+
 _SYNCS_AT_ONCE = 16
+
+
+def make_folder(path: Path) -> None:
+    """Makes a folder that is closed to others, and likewise its missing parents. One that exists stays as it is."""
+    try:
+        path.mkdir(FOLDER_MODE, exist_ok=True)
+    except FileNotFoundError:
+        if path.parent == path:
+            raise
+        make_folder(path.parent)
+        path.mkdir(FOLDER_MODE, exist_ok=True)
+
+
+def create_file(path: Path, mode: int = FILE_MODE) -> Path:
+    """Makes an empty file that is closed to others, for any library to write. One that exists is not opened."""
+    with suppress(FileExistsError):
+        path.touch(mode, exist_ok=False)
+    return path
+
+
+def closed_to_others(path: str, flags: int) -> int:
+    """An `opener` for `open`, whose new files are closed to others."""
+    return os.open(path, flags, FILE_MODE)
+
+
+def remove_folder(folder: Path) -> None:
+    """Removes a folder of ours, and goes on to the end if an interruption comes meanwhile."""
+    try:
+        shutil.rmtree(folder, ignore_errors=True)
+    except KeyboardInterrupt:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
 
 
 def sync(path: Path) -> None:
@@ -26,22 +66,25 @@ def sync(path: Path) -> None:
 
 
 @contextmanager
-def whole_file(path: Path, *, durable: bool = True, overwrite: bool = True) -> Iterator[Path]:
+def whole_file(
+    path: Path, *, durable: bool = True, overwrite: bool = True, mode: int = FILE_MODE
+) -> Iterator[Path]:
     """Where to write what takes the name `path` in one step, if the block ends well.
 
     What can be worked out again need not be `durable`. Without `overwrite`, the loser of a race gets FileExistsError.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     partial = path.with_name(f".{path.name}.partial-{secrets.token_hex(4)}")
-    try:
-        yield partial
-        if durable:
-            sync(partial)
-        (os.replace if overwrite else os.link)(partial, path)
-        if durable:
-            sync(path.parent)
-    finally:
-        partial.unlink(missing_ok=True)
+    with interruptible():
+        try:
+            yield create_file(partial, mode)
+            if durable:
+                sync(partial)
+            (os.replace if overwrite else os.link)(partial, path)
+            if durable:
+                sync(path.parent)
+        finally:
+            partial.unlink(missing_ok=True)
 
 
 def require_vacant(out: Path) -> None:
@@ -59,28 +102,46 @@ def whole_folder(out: Path) -> Iterator[Path]:
     """A hidden folder beside `out`, which takes that name when the block ends well."""
     require_vacant(out)
     out = out.resolve()
-    out.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(out.parent)
     prefix = f".{out.name}.partial-"
     partial = out.with_name(prefix + secrets.token_hex(4))
-    for left in [path for path in out.parent.iterdir() if path.name.startswith(prefix)]:
-        # Moved before it is emptied: if its writer is still alive, it fails and publishes nothing.
-        with suppress(FileNotFoundError):
-            shutil.rmtree(left.rename(partial))
-    partial.mkdir()
+    with interruptible():
+        for left in [path for path in out.parent.iterdir() if path.name.startswith(prefix)]:
+            _abandon(left, prefix)
+        try:
+            partial.mkdir(FOLDER_MODE)
+            yield partial
+            _settle_tree(partial)
+            require_vacant(out)
+            with suppress(FileNotFoundError):
+                out.rmdir()
+            partial.rename(out)
+            sync(out.parent)
+        finally:
+            _abandon(partial, prefix)
+
+
+def _abandon(partial: Path, prefix: str) -> None:
+    """Removes a partial folder. It is moved first, so that a writer who is still alive fails and adds nothing."""
+    moved = partial.with_name(prefix + secrets.token_hex(4))
     try:
-        yield partial
-        _sync_tree(partial)
-        require_vacant(out)
-        with suppress(FileNotFoundError):
-            out.rmdir()
-        partial.rename(out)
-        sync(out.parent)
+        partial.rename(moved)
+    except OSError:  # it is gone already, or the disk has no room for another name
+        moved = partial
     finally:
-        shutil.rmtree(partial, ignore_errors=True)
+        remove_folder(moved)
 
 
-def _sync_tree(folder: Path) -> None:
-    """Otherwise a power cut could leave the new name on empty files."""
+def _settle_tree(folder: Path) -> None:
     paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in (*names, "."))
     with ThreadPoolExecutor(_SYNCS_AT_ONCE) as executor:
-        deque(bounded_map(sync, paths, executor, 4 * _SYNCS_AT_ONCE), maxlen=0)
+        deque(bounded_map(_settle, paths, executor, 4 * _SYNCS_AT_ONCE), maxlen=0)
+
+
+def _settle(path: Path) -> None:
+    """Closes it to others, since people move files out. Syncs it, or a power cut could leave it empty."""
+    mode = stat.S_IMODE(path.stat().st_mode)
+    if mode & stat.S_IRWXO:
+        with suppress(OSError):  # FAT, and some shares, keep no modes
+            path.chmod(mode & ~stat.S_IRWXO)
+    sync(path)

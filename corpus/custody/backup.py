@@ -12,8 +12,9 @@ from pathlib import Path
 from sqlalchemy import select
 
 from corpus.custody.archive import Label, writing_archive
-from corpus.disk import whole_file
+from corpus.disk import create_file, make_folder, remove_folder, whole_file
 from corpus.errors import BadInput, Stale
+from corpus.interrupts import interruptible
 from corpus.parallel import Progress, no_progress
 from corpus.store import database, log, tables
 from corpus.store.corpus import COPIES, VAULT, Corpus
@@ -47,6 +48,7 @@ def check_destination(corpus: Corpus, path: Path) -> None:
         raise BadInput("A backup inside the corpus would be lost with it. Put it on another disk.")
 
 
+@interruptible()
 def back_up(corpus: Corpus, path: Path, passphrase: str, progress: Progress = no_progress) -> Backup:
     check_destination(corpus, path)
     if len(passphrase) < SHORTEST_PASSPHRASE:
@@ -62,7 +64,7 @@ def back_up(corpus: Corpus, path: Path, passphrase: str, progress: Progress = no
         left.unlink()
     scratch = corpus.folder / COPIES / f"backup-{id}"
     try:
-        scratch.mkdir(parents=True)
+        make_folder(scratch)
         with (
             whole_file(path) as partial,
             partial.open("wb") as file,
@@ -73,7 +75,7 @@ def back_up(corpus: Corpus, path: Path, passphrase: str, progress: Progress = no
             for name in (FILE, database.SQLITE_FILE):
                 tar.add(scratch / name, name)
     finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+        remove_folder(scratch)
     with corpus.write(Right.MANAGE) as tx:
         tx.log("backup", {"backup": id, "files": files})
     return Backup(id, files, damaged)
@@ -121,7 +123,7 @@ def _add(tar: tarfile.TarFile, name: str, data: bytes) -> None:
 
 def _grant_recovery(corpus: Corpus, scratch: Path, id: str) -> Identity:
     """Only the backup's copy of the log makes the recovery key a manager, so it opens nothing written later."""
-    shutil.copyfile(corpus.folder / FILE, scratch / FILE)
+    shutil.copyfile(corpus.folder / FILE, create_file(scratch / FILE))
     write_settings(scratch, settings := replace(corpus.settings, database=""))
     recovery, unpinned = Identity.generate(), Identity.parse(corpus.identity.text)
     engine = database.sqlite_engine(scratch / database.SQLITE_FILE)

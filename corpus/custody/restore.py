@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from corpus.custody.archive import Label, archived_files, read_label
 from corpus.custody.backup import RECOVERY
-from corpus.disk import whole_folder
+from corpus.disk import FOLDER_MODE, create_file, require_vacant, whole_folder
 from corpus.errors import BadInput, Damaged
 from corpus.parallel import Progress, no_progress
 from corpus.store import database, migrate
@@ -25,6 +25,7 @@ from corpus.store.vault import Vault
 
 def check_restorable(path: Path, folder: Path, me: Identity) -> Label:
     require_room(folder, me)
+    require_vacant(folder)
     database.refuse_network_share(folder)
     return read_label(path)
 
@@ -59,7 +60,7 @@ def restore(
 def _unpack(path: Path, folder: Path, passphrase: str, progress: Progress) -> Identity:
     """The recovery key stays in memory."""
     vault, recovery = Vault(folder / VAULT, Keyring({})), None
-    vault.folder.mkdir()
+    vault.folder.mkdir(FOLDER_MODE)
     for name, content in archived_files(path, passphrase, progress):
         if name == RECOVERY:
             recovery = Identity.parse(content.read(1000).decode("ascii", "replace"))
@@ -73,8 +74,8 @@ def _unpack(path: Path, folder: Path, passphrase: str, progress: Progress) -> Id
 
 
 def _write(content: BinaryIO, path: Path) -> None:
-    path.parent.mkdir(exist_ok=True)
-    with path.open("wb") as file:
+    path.parent.mkdir(FOLDER_MODE, exist_ok=True)
+    with create_file(path).open("wb") as file:
         shutil.copyfileobj(content, file, 1 << 18)
 
 

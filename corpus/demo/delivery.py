@@ -13,6 +13,7 @@ from numpy.random import Generator
 
 from corpus.audio.edit import rounded
 from corpus.demo.voices import RATE, Sex, Signal, Voice, new_voice, on_the_day, speak
+from corpus.disk import create_file, make_folder
 from corpus.parallel import Progress, bounded_map, processes
 
 REGION, ZONE = "GB", "Europe/London"
@@ -57,7 +58,7 @@ class _Call:
 
 def write_delivery(folder: Path, progress: Progress) -> None:
     """Always the same bytes, so that writing and ingesting it again adds nothing."""
-    (folder / "calls").mkdir(parents=True, exist_ok=True)
+    make_folder(folder / "calls")
     calls = list(_calls(folder / "calls"))
     sheets: dict[str, list[Row]] = {"calls": [], "labels": [], "spans": []}
     with processes() as pool:
@@ -66,11 +67,11 @@ def write_delivery(folder: Path, progress: Progress) -> None:
                 sheet += rows[name]
             progress(done, len(calls))
     for name, sheet in sheets.items():
-        with (folder / f"{name}.csv").open("w", newline="", encoding="utf-8") as file:
+        with create_file(folder / f"{name}.csv").open("w", newline="", encoding="utf-8") as file:
             writer = csv.DictWriter(file, list(sheet[0]))
             writer.writeheader()
             writer.writerows(sheet)
-    (folder / "request.toml").write_text(_REQUEST, encoding="utf-8")
+    create_file(folder / "request.toml").write_text(_REQUEST, encoding="utf-8")
 
 
 def _calls(folder: Path) -> Iterator[_Call]:
@@ -99,7 +100,7 @@ def _record(call: _Call) -> dict[str, list[Row]]:
     noises = [str(noise) for noise in random.choice(list(_SNR), 2, p=(0.4, 0.4, 0.2))]
     echo = np.roll(clean[:, ::-1], RATE // 20, axis=0) * random.choice([0, 0.04])
     hiss = random.normal(size=clean.shape) * [10 ** (-_SNR[noise] / 20) for noise in noises]
-    soundfile.write(call.path, rounded(_LEVEL * (clean + echo + hiss)), RATE, "ALAW")
+    soundfile.write(create_file(call.path), rounded(_LEVEL * (clean + echo + hiss)), RATE, "ALAW")
 
     file = {"file": call.path.name}
     row: Row = {

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from corpus.disk import FOLDER_MODE, create_file
 from corpus.exports.digest import TableDigest, file_sha256
 from corpus.exports.layout import MANIFEST
 from corpus.exports.manifest import Manifest
@@ -25,10 +26,10 @@ class ExportWriter:
     def path(self, name: str) -> Path:
         """Where to write a file by other means. `finish` lists it."""
         folder = self.folder
-        for part in name.split("/")[:-1]:
+        for part in name.split("/")[:-1]:  # never the folder itself, which may have been abandoned
             folder /= part
-            folder.mkdir(exist_ok=True)
-        return self.folder / name
+            folder.mkdir(FOLDER_MODE, exist_ok=True)
+        return create_file(self.folder / name)
 
     def hashed(self, name: str, sha256: str) -> None:
         """Spares `finish` reading a file whose writer hashed it on the way."""
@@ -52,7 +53,9 @@ class ExportWriter:
         # Without the stored schema, dictionary columns read back as the plain text that they are.
         options = {"write_statistics": False, "store_schema": False, "write_batch_size": 1 << 14}
         with pq.ParquetWriter(self.path(name), schema, **options) as file, ThreadPoolExecutor(1) as encoder:
-            last = encoder.submit(bool)
+            # No thread starts before the first batch, so that whatever makes the batches can still fork.
+            last: Future[None] = Future()
+            last.set_result(None)
 
             def write(batch: pa.RecordBatch) -> None:
                 nonlocal last

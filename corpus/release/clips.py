@@ -14,6 +14,7 @@ import pyarrow as pa
 from corpus.audio.edit import write_wav
 from corpus.audio.measures import Measures
 from corpus.audio.spans import Span, covered
+from corpus.disk import closed_to_others
 from corpus.errors import Damaged
 from corpus.exports import layout
 from corpus.records.released import open_released, released_spans
@@ -75,7 +76,7 @@ def make(vault: Vault, folder: Path | None, segments: bool, clip: Clip) -> Made:
         with open_released(vault, clip.side) as released:
             cutting = Cutting(clip.cut, clip.rate, clip.samples, clip.spans, released.frames)
             if folder:
-                with (folder / layout.audio_file(clip.name)).open("x+b") as file:
+                with open(folder / layout.audio_file(clip.name), "x+b", opener=closed_to_others) as file:
                     write_wav(file, cutting.blocks(released.blocks()), cutting.out_rate)
                     file.seek(0)
                     sha256 = hashlib.file_digest(file, "sha256").hexdigest()

@@ -4,6 +4,7 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from corpus.disk import create_file
 from corpus.errors import BadInput
 from corpus.sheets.files import decode, read_bytes
 
@@ -41,4 +42,4 @@ def write_mapping(path: Path, mapping: Mapping[str, str]) -> None:
             read_mapping(path)
         except BadInput:
             raise BadInput(f"{path} exists and is not a mapping. Choose another name.") from None
-    path.write_text(tomlkit.dumps({"columns": dict(mapping)}), encoding="utf-8")
+    create_file(path).write_text(tomlkit.dumps({"columns": dict(mapping)}), encoding="utf-8")

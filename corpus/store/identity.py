@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import hpke
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 
-from corpus.disk import whole_file
+from corpus.disk import make_folder, whole_file
 from corpus.errors import BadInput, Damaged, NotAllowed
 
 _SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
@@ -91,9 +91,9 @@ class Identity:
         """The user's own, which is made on first use."""
         path = path or default_path()
         if not path.exists():
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with suppress(FileExistsError), whole_file(path, overwrite=False) as partial:
-                partial.touch(0o600)
+            make_folder(path.parent.parent)
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+            with suppress(FileExistsError), whole_file(path, overwrite=False, mode=0o600) as partial:
                 partial.write_text(cls.generate().text + "\n")
         with path.open(encoding="ascii", errors="replace") as file:
             identity = cls.parse(file.read(1000), path)

@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 from cryptography.cobblestone import Cobblestone256Decryptor, Cobblestone256Encryptor
 from cryptography.exceptions import InvalidTag
 
-from corpus.disk import sync
+from corpus.disk import closed_to_others, make_folder, sync
 from corpus.errors import Damaged
 from corpus.store.keys import KEY_NAMES, KeyName, Keyring
 
@@ -81,9 +81,9 @@ class Writer:
         self._hash = hashlib.sha256()
         self._path = vault.path(self._id)
         if not self._path.parent.is_dir():
-            self._path.parent.mkdir(parents=True, exist_ok=True)
+            make_folder(self._path.parent)
             sync(vault.folder)
-        self._file = self._path.open("xb")
+        self._file = open(self._path, "xb", opener=closed_to_others)  # noqa: SIM115
         self._put(_HEADER.pack(_FORMAT, KEY_NAMES.index(key), self._generation))
 
     def write(self, data: Any) -> None:

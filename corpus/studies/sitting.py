@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from corpus.disk import whole_file
+from corpus.disk import make_folder, whole_file
 from corpus.errors import BadInput, Damaged, Stale
 from corpus.sheets.reader import read_sheet
 from corpus.studies.answers import RESPONSES
@@ -37,7 +37,7 @@ class Sitting:
         for path in (path for pair in self.pairs for path in test.sound_paths(pair).values()):
             if not path.is_file():
                 raise Damaged(f"{path} is missing. Copy the test's folder again.")
-        self.path.parent.mkdir(exist_ok=True)
+        make_folder(self.path.parent)
 
     @property
     def answered(self) -> int:

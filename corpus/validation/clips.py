@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from corpus.audio.spans import Range
 from corpus.audio.stream import Samples
-from corpus.disk import whole_file
+from corpus.disk import make_folder, whole_file
 from corpus.errors import BadInput, Damaged
 from corpus.exports.layout import SEGMENTS, audio_file
 from corpus.exports.reader import Export
@@ -76,7 +76,7 @@ def map_clips(
         return _Task(work, clip, paths[clip], files[audio_file(clip)], _speech(export, clip))
 
     if checked or len(results) < len(names):
-        folder.mkdir(parents=True, exist_ok=True)
+        make_folder(folder)
         progress(len(results), len(names))
         with workers(scheduler, jobs) as (executor, ahead):
             for clip, result in bounded_map(_run, [task(checked)] if checked else [], executor):
