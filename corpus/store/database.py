@@ -1,8 +1,9 @@
 """Connections to SQLite and PostgreSQL, and the little that differs between them."""
 
 import sqlite3
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,20 +11,35 @@ from typing import Any, TypeVar
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url, select
 from sqlalchemy.exc import ArgumentError, DatabaseError, DataError, OperationalError
 
+from corpus.disk import create_file
 from corpus.errors import BadInput, CorpusError, Damaged, NotAllowed
 
 Item = TypeVar("Item")
 
 SQLITE_FILE = "corpus.sqlite"
-_NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "afp", "afs", "9p", "ceph", "lustre", "gpfs", "webdav")
-_NETWORK_FUSE = ("sshfs", "glusterfs", "rclone", "s3fs", "gvfsd-fuse", "ceph")
+SQLITE_ENDINGS = ("", "-wal", "-shm", "-journal")
+WAL_LIMIT = 8 << 20
+"""A commit that leaves the write-ahead log longer than this, in bytes, is followed by a checkpoint."""
+
+_PAGE_SIZE = 8192
+_EMPTIED_WAL = 3 * _PAGE_SIZE  # room for one small commit, with its headers
+_SECONDS_BETWEEN_TRIES = 0.05
+# How the types of shared file systems begin, after any "fuse.".
+_SHARES = (
+    *("nfs", "cifs", "smb", "afp", "afs", "webdav", "davfs", "sshfs", "gvfsd-fuse"),  # of a network
+    *("ceph", "lustre", "gpfs", "glusterfs", "beegfs", "fhgfs", "gfs2", "ocfs2"),  # of a cluster
+    *("rclone", "s3fs", "gcsfuse"),  # of a cloud
+    *("9p", "vboxsf", "virtiofs", "vmhgfs", "prl_fs", "drvfs", "grpcfuse"),  # of a virtual machine's host
+)
 _REMEDIES = {
     "readonly database": "Every member needs to write in the corpus's folder, since their work is logged there.",
     "password": "Give the password in ~/.pgpass or in PGPASSWORD.",
 }
 _PRAGMAS = (
-    "page_size=8192",
+    f"page_size={_PAGE_SIZE}",
     "journal_mode=WAL",
+    "wal_autocheckpoint=0",  # see _checkpoint
+    f"journal_size_limit={WAL_LIMIT}",
     "synchronous=FULL",
     "fullfsync=ON",
     "foreign_keys=ON",
@@ -44,29 +60,48 @@ def connect(folder: Path, url: str = "") -> Engine:
 
 
 def sqlite_engine(path: Path) -> Engine:
+    create_file(path)  # SQLite itself would let others read it, and deny a group what the umask allows
     engine = create_engine(
         URL.create("sqlite", database=str(path.absolute())),
         connect_args={"timeout": 600, "isolation_level": None},
         hide_parameters=True,
     )
-
-    @event.listens_for(engine, "connect")
-    def prepare(connection: sqlite3.Connection, record: Any) -> None:
-        for pragma in _PRAGMAS:
-            connection.execute(f"PRAGMA {pragma}")
-
+    event.listen(engine, "connect", _prepare)
     return engine
 
 
 def close_into_one_file(engine: Engine) -> None:
-    """Closing alone would fold the WAL in too, but would keep quiet about a full disk."""
+    """Closing alone would fold the WAL in too, but would keep quiet about a full disk.
+
+    It is only for a copy that no other program has open. `empty_wal` is for a corpus.
+    """
     with explained(), engine.connect() as connection:
         connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
     engine.dispose()
 
 
+def empty_wal(engine: Engine, patience: float) -> bool:
+    """Cuts every old page off the write-ahead log. False if a reader still needs one after `patience` seconds.
+
+    `wal_checkpoint(TRUNCATE)` would not do: when it cannot get the write lock, it checkpoints without it.
+    """
+    deadline = time.monotonic() + patience
+    with explained(), closing(_plain_connection(engine, patience)) as writer:
+        writer.execute("PRAGMA journal_size_limit=0")
+        while True:
+            with _unless_busy():
+                _checkpoint(engine, patience)
+                # The first commit after a complete checkpoint starts the log again, and cuts it to the limit.
+                writer.execute("PRAGMA user_version=0")
+                if _wal_size(engine) <= _EMPTIED_WAL:
+                    return True
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(_SECONDS_BETWEEN_TRIES)
+
+
 def delete_sqlite(path: Path) -> None:
-    for suffix in ("", "-wal", "-shm"):
+    for suffix in SQLITE_ENDINGS:
         path.with_name(path.name + suffix).unlink(missing_ok=True)
 
 
@@ -108,6 +143,10 @@ def writing(engine: Engine, foreign_keys: bool = True) -> Iterator[Connection]:
         finally:
             if not foreign_keys:
                 connection.invalidate()
+    if is_sqlite(engine) and _wal_size(engine) > WAL_LIMIT:
+        # The commit stands whatever happens here. If another writer has the lock, the checkpoint falls to them.
+        with suppress(sqlite3.OperationalError):
+            _checkpoint(engine, patience=0)
 
 
 @contextmanager
@@ -149,11 +188,53 @@ def refuse_network_share(folder: Path) -> None:
     mount = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
     kind = mount.fstype if mount else ""
     remote = place.drive.startswith("\\\\") or (mount is not None and "remote" in mount.opts.split(","))
-    if remote or kind.startswith(_NETWORK_FILE_SYSTEMS) or kind.removeprefix("fuse.") in _NETWORK_FUSE:
+    if remote or kind.removeprefix("fuse.").startswith(_SHARES):
         raise NotAllowed(
             f"{folder} is on a network share, where SQLite can lose data. Keep the corpus on a local disk, or "
             "use PostgreSQL: `corpus init --database URL`, or `corpus db move URL` before you move the folder."
         )
+
+
+def _checkpoint(engine: Engine, patience: float) -> None:
+    """Copies the write-ahead log into the database, while another connection holds the write lock.
+
+    Before 3.51.3, SQLite can lose a commit that is made just as a checkpoint starts (sqlite.org/wal.html, "The
+    WAL-Reset Bug"). Its automatic checkpoints run without the write lock, so they are turned off.
+    """
+    with (
+        closing(_plain_connection(engine, patience)) as holder,
+        closing(_plain_connection(engine, patience)) as copier,
+    ):
+        holder.execute("BEGIN IMMEDIATE")
+        copier.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
+
+def _plain_connection(engine: Engine, patience: float) -> sqlite3.Connection:
+    """A connection outside the pool, which waits `patience` seconds for a lock."""
+    connection = sqlite3.connect(str(engine.url.database), timeout=patience, isolation_level=None)
+    _prepare(connection)
+    return connection
+
+
+def _prepare(connection: sqlite3.Connection, record: object = None) -> None:
+    for pragma in _PRAGMAS:
+        connection.execute(f"PRAGMA {pragma}")
+
+
+@contextmanager
+def _unless_busy() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        if not error.sqlite_errorname.startswith("SQLITE_BUSY"):
+            raise
+
+
+def _wal_size(engine: Engine) -> int:
+    try:
+        return Path(f"{Path(str(engine.url.database)).resolve()}-wal").stat().st_size
+    except FileNotFoundError:  # the last connection to close removes it
+        return 0
 
 
 def _parsed(url: str) -> URL:
