@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from corpus.demo.delivery import CHECKED_BEFORE, REGION, ZONE, write_delivery
+from corpus.disk import create_file
 from corpus.errors import BadInput, Problems
 from corpus.fields.conditions import parse_condition
 from corpus.intake.import_labels import import_labels
@@ -15,6 +16,7 @@ from corpus.parallel import Progress, no_progress
 from corpus.records.approval import approve, plan_approval
 from corpus.release.export import export
 from corpus.store.corpus import Corpus
+from corpus.store.founding import is_in_use
 from corpus.validation.loop import validate
 
 Steps = Callable[[str], AbstractContextManager[Progress]]
@@ -67,10 +69,10 @@ def build_demo(folder: Path, step: Steps = lambda _: nullcontext(no_progress)) -
 def _open(demo: Demo) -> Corpus:
     if demo.notice.is_file():
         return Corpus.open(demo.folder)
-    if demo.folder.exists() and (not demo.folder.is_dir() or any(demo.folder.iterdir())):
+    if demo.folder.exists() and (not demo.folder.is_dir() or is_in_use(demo.folder)):
         raise BadInput(f"{demo.folder} is in use, and is not a demo. Name another folder: corpus demo DIR.")
     corpus = Corpus.create(demo.folder, region=REGION, timezone=ZONE, solo=True)
-    demo.notice.write_text(_NOTICE, encoding="utf-8")
+    create_file(demo.notice).write_text(_NOTICE, encoding="utf-8")
     return corpus
 
 

@@ -6,12 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from sqlalchemy import insert
+from sqlalchemy import insert, inspect
 
+from corpus.disk import make_folder
 from corpus.errors import BadInput
 from corpus.fields.declarations import Fields
 from corpus.fields.file import default_fields
-from corpus.store import database, log, migrate, tables
+from corpus.store import database, log, migrate, tables, unfinished
 from corpus.store.corpus import VAULT, Corpus
 from corpus.store.identity import Identity
 from corpus.store.keys import KEY_NAMES, new_key
@@ -27,6 +28,7 @@ Opened = TypeVar("Opened", bound=Corpus)
 def found(
     kind: type[Opened], folder: Path, wanted: Settings, fields: Fields | None, name: str | None, me: Identity
 ) -> Opened:
+    """Makes the corpus. An attempt that was interrupted can be repeated, with the same settings or others."""
     url = wanted.database
     settings = replace(
         wanted,
@@ -36,14 +38,19 @@ def found(
     )
     founder = Member(me.public.id, checked_name(name or getpass.getuser()), "manager")
     require_room(folder, me)
-    if not url:
+    if url:
+        engine = database.connect(folder, url)
+        _delete_unfinished_sqlite(folder)
+    else:
         database.refuse_network_share(folder)
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / database.SQLITE_FILE).touch()  # SQLite itself would deny a group what the umask allows
-    engine = database.connect(folder, url) if url else database.sqlite_engine(folder / database.SQLITE_FILE)
+        unfinished.begin(folder)
+        engine = database.sqlite_engine(folder / database.SQLITE_FILE)
     with database.writing(engine, foreign_keys=False) as connection:
+        require_room(folder, me)  # another `init` may have finished while this one waited for the lock
+        unfinished.drop_earlier_attempt(folder, connection)
         migrate.create_schema(connection)
-        (folder / VAULT).mkdir(parents=True, exist_ok=True)
+        unfinished.begin(folder)
+        make_folder(folder / VAULT)
         store_fields(connection, fields := fields or default_fields())
         create_label_tables(connection, fields)
         head = log.Head(0, "", 0)
@@ -54,16 +61,41 @@ def found(
         roster = hand_out(connection, roster, {name: {1: new_key()} for name in KEY_NAMES})
         log.append(connection, head, me, "init", {"roster": roster.as_details()}, {}, setup=True)
         pin(me, folder, read_history(connection), anew=True)
+        unfinished.leave_receipt(folder, connection)
     write_settings(folder, settings)
+    unfinished.finish(folder)
     return kind(folder, settings, engine, me)
 
 
 def require_room(folder: Path, me: Identity) -> None:
     if (folder / FILE).exists():
         raise BadInput(f"{folder} is already a corpus. Nothing was changed.")
-    if folder.exists() and any(folder.iterdir()):
+    if folder.exists() and is_in_use(folder):
         raise BadInput(
             f"{folder} is not empty. A corpus needs a new or empty folder, with nothing plain in it."
         )
     if me.path and me.path.resolve().is_relative_to(folder.resolve()):
         raise BadInput("Your identity file would lie inside the corpus that it opens. Keep it elsewhere.")
+
+
+def is_in_use(folder: Path) -> bool:
+    """Whether the folder holds anything besides what an interrupted `init` leaves."""
+    held = set(folder.iterdir())
+    if (folder / unfinished.RECEIPTS).is_dir():
+        held -= {folder / unfinished.RECEIPTS, *folder.glob(unfinished.PARTIAL_SETTINGS)}
+        held -= {folder / f"{database.SQLITE_FILE}{ending}" for ending in database.SQLITE_ENDINGS}
+        if (folder / VAULT).is_dir() and not any((folder / VAULT).iterdir()):
+            held.remove(folder / VAULT)
+    return bool(held)
+
+
+def _delete_unfinished_sqlite(folder: Path) -> None:
+    """Deletes the file of an attempt on SQLite, when the repeat is on PostgreSQL."""
+    path = folder / database.SQLITE_FILE
+    if path.exists():
+        engine = database.sqlite_engine(path)
+        with database.writing(engine, foreign_keys=False) as connection:
+            unfinished.drop_earlier_attempt(folder, connection)
+            if inspect(connection).get_table_names():
+                raise BadInput(f"{path} holds data. A corpus needs a new or empty folder.")
+    database.delete_sqlite(path)
