@@ -3,8 +3,9 @@
 import csv
 import json
 import sys
+import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import chain, islice
 
@@ -13,9 +14,11 @@ from rich.cells import cell_len
 from corpus.cli.options import Form
 from corpus.errors import CorpusError
 from corpus.parallel import Progress, no_progress
-from corpus.text import for_spreadsheet, printable
+from corpus.text import printable, to_cell
 
 _ROWS_THAT_SET_WIDTHS = 5000
+_FREE_TEXT = ("file", "speaker_name", "remarks")
+_SECONDS_BETWEEN_DRAWINGS = 0.1
 
 
 def say(text: object = "") -> None:
@@ -45,8 +48,9 @@ def show_rows(columns: Sequence[str], rows: Iterable[Sequence[object]], form: Fo
     """Streams rows, so that a million of them take no more memory than a few."""
     if form is Form.csv:
         writer = csv.writer(sys.stdout, lineterminator="\n")
+        free = [name in _FREE_TEXT for name in columns]
         writer.writerows(
-            [for_spreadsheet(cell) if isinstance(cell, str) else cell for cell in row]
+            [to_cell(cell, free[at]) if isinstance(cell, str) else cell for at, cell in enumerate(row)]
             for row in chain([columns], rows)
         )
     elif form is Form.json:
@@ -61,7 +65,7 @@ def show_rows(columns: Sequence[str], rows: Iterable[Sequence[object]], form: Fo
 
 @contextmanager
 def progress_bar(description: str) -> Iterator[Progress]:
-    """A bar that appears at the first report, and only on a terminal."""
+    """A bar that appears at the first report, and only on a terminal. The work goes on if that terminal goes."""
     if not sys.stderr.isatty():
         yield no_progress
         return
@@ -74,19 +78,27 @@ def progress_bar(description: str) -> Iterator[Progress]:
         progress.MofNCompleteColumn(),
         progress.TimeRemainingColumn(),
         console=Console(stderr=True),
+        auto_refresh=False,  # its thread would keep `parallel.processes` from forking
         transient=True,
         redirect_stdout=False,
     )
     task = bar.add_task(description, total=None)
+    next_drawing = 0.0
 
     def report(done: int, total: int) -> None:
+        nonlocal next_drawing
         bar.update(task, completed=done, total=total)
-        bar.start()
+        if done == total or time.monotonic() >= next_drawing:
+            next_drawing = time.monotonic() + _SECONDS_BETWEEN_DRAWINGS
+            with suppress(OSError):
+                bar.start()
+                bar.refresh()
 
     try:
         yield report
     finally:
-        bar.stop()
+        with suppress(OSError):
+            bar.stop()
 
 
 def _show_table(columns: Sequence[str], rows: Iterator[Sequence[object]]) -> None:

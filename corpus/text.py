@@ -1,9 +1,29 @@
-"""Keeps users' text from being obeyed by a terminal or a spreadsheet."""
+"""Keeps users' text from being obeyed by a terminal, or obeyed or altered by a spreadsheet."""
 
+import json
 import re
+from contextlib import suppress
 
 # Control characters, line separators, overrides of the writing direction, and undecodable bytes of a path.
 _OBEYED = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNDECODABLE = re.compile("[\ud800-\udfff]")
+
+MARK = "'"
+"""Begins a cell that is text, whatever it looks like."""
+
+_FORMULA_STARTS = ("=", "+", "-", "@")  # OWASP, "CSV Injection"
+_KEPT_NUMBER = re.compile(r"0|[1-9][0-9]{0,10}")  # Excel rounds a longer one
+_NUMBER_OR_DATE = re.compile(
+    r"(?=\D*\d)(?:[\d\s.,:/()%$€£+-]|[ap]m?\b|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*|[etz])++",
+    re.IGNORECASE,
+)
+_OTHER_VALUE = re.compile(r"true|false|na|n/a|<na>|null|nan|none|#.*[!?]|#n/a", re.IGNORECASE)
+
+
+class Verbatim(str):
+    """The text of a marked cell. It is never a missing value, a number or a spreadsheet's error."""
+
+    __slots__ = ()
 
 
 def printable(text: str) -> str:
@@ -13,6 +33,38 @@ def printable(text: str) -> str:
     return _OBEYED.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+def to_cell(text: str, free: bool = False) -> str:
+    """Spells text for a CSV file, so that no spreadsheet runs it and `from_cell` gives it back.
+
+    `free` text, such as a name, is also marked where it would be taken for a number, a date or no value.
+    """
+    if text != text.strip() or printable(text) != text:
+        quoted = json.dumps(text, ensure_ascii=False)
+        return MARK + _OBEYED.sub(lambda match: f"\\u{ord(match[0]):04x}", quoted)
+    if text.startswith((*_FORMULA_STARTS, MARK)) or (free and _looks_like_a_value(text)):
+        return MARK + text
+    return text
+
+
+def from_cell(cell: str) -> str:
+    """Undoes `to_cell`. An apostrophe that it would not have written stays, as in the name 't Hart."""
+    if not cell.startswith(MARK):
+        return cell
+    text = cell.removeprefix(MARK)
+    if text.startswith('"'):
+        with suppress(ValueError):
+            text = json.loads(text)
+    if _UNDECODABLE.search(text):  # nothing could store it
+        return cell
+    return Verbatim(text) if to_cell(text, free=True) == cell else cell
+
+
+def _looks_like_a_value(text: str) -> bool:
+    if _KEPT_NUMBER.fullmatch(text):
+        return False
+    return bool(_NUMBER_OR_DATE.fullmatch(text) or _OTHER_VALUE.fullmatch(text))
+
+
 def for_spreadsheet(text: str) -> str:
-    """An apostrophe before what a spreadsheet would run as a formula (OWASP, "CSV Injection")."""
-    return printable("'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text)
+    """Spells text as the listings of release 0.1.0 did."""
+    return printable("'" + text if text.lstrip().startswith(_FORMULA_STARTS) else text)

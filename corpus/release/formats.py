@@ -11,7 +11,7 @@ from corpus.exports import layout
 from corpus.exports.manifest import Manifest
 from corpus.exports.writer import ExportWriter
 from corpus.release.clips import Clip, Made
-from corpus.text import for_spreadsheet
+from corpus.text import to_cell
 
 FORMATS = ("csv", "kaldi", "textgrid", "rttm")
 TIMED = {"textgrid", "rttm"}
@@ -95,7 +95,7 @@ def _csv(writer: ExportWriter, name: str, batches: Iterator[pa.RecordBatch]) -> 
         if not pa.types.is_string(column.type):
             return column
         coded = column.dictionary_encode()
-        return pa.array(map(for_spreadsheet, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
+        return pa.array(map(to_cell, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
 
     schema = next(batches).schema
     with csv.CSVWriter(writer.path(name), schema) as file:

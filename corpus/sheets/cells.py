@@ -7,6 +7,8 @@ from decimal import Decimal
 from string import ascii_lowercase
 
 from corpus.errors import BadInput
+from corpus.sheets.columns import NOTHING
+from corpus.text import Verbatim
 
 _PLAIN = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity|nan)", re.ASCII | re.IGNORECASE)
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
@@ -95,7 +97,14 @@ class Notation:
 
 def as_words(text: str) -> str:
     """With single spaces, and a whole number without the `.0` that pandas gives it."""
-    return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else " ".join(text.split())
+    if text.endswith(".0") and text[:-2].isdigit() and not isinstance(text, Verbatim):
+        return text[:-2]
+    return " ".join(text.split())
+
+
+def is_nothing(text: str) -> bool:
+    """Whether a cell says that it has no value, as "NA" does."""
+    return text in NOTHING and not isinstance(text, Verbatim)
 
 
 def parse_boolean(text: str) -> bool:

@@ -5,10 +5,10 @@ from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from corpus.errors import BadInput, Problems, count
-from corpus.sheets.cells import Notation, as_words, parse_boolean
-from corpus.sheets.columns import NOTHING
+from corpus.sheets.cells import Notation, as_words, is_nothing, parse_boolean
 from corpus.sheets.faults import Faults, row_places
 from corpus.sheets.grid import Body, as_arrow, as_list, as_numpy
+from corpus.text import MARK, from_cell
 
 if TYPE_CHECKING:
     import numpy as np
@@ -24,7 +24,7 @@ class Sheet:
     """Parsers note each bad cell and go on; `check` then raises them all at once.
 
     An `index` counts the rows that hold data, from 0. `rows[index]` is the number that the user sees.
-    A known column that the sheet lacks reads as empty cells.
+    A known column that the sheet lacks reads as empty cells. A cell that `to_cell` marked reads as its text.
     """
 
     def __init__(
@@ -69,11 +69,16 @@ class Sheet:
         return self.headers[key] or f"column {key + 1}"
 
     def text(self, key: Key) -> list[str]:
-        return as_list(self._stored(key))
+        return _unmarked(as_list(self._stored(key)))
 
     def column(self, key: Key) -> "pa.ChunkedArray":
         """The same as `text`, for millions of rows."""
-        return as_arrow(self._stored(key))
+        import pyarrow.compute as pc
+
+        column = as_arrow(self._stored(key))
+        if pc.any(pc.starts_with(column, MARK)).as_py():
+            return as_arrow(self.text(key))
+        return column
 
     def require(self, key: Key) -> list[str]:
         """The same as `text`, where an empty cell is a fault."""
@@ -99,7 +104,7 @@ class Sheet:
                 values.append(parser(text) if text else None)
             except BadInput as error:
                 values.append(None)
-                if required or text not in NOTHING:
+                if required or not is_nothing(text):
                     faults[code] = str(error) if str(error).startswith(f"{name} ") else f"{name} {error}"
         if faults:
             for index, code in enumerate(codes):
@@ -109,7 +114,7 @@ class Sheet:
 
     def words(self, key: Key) -> list[str | None]:
         """Free text with single spaces, or None for an empty cell or an "NA"."""
-        return self.parse(key, lambda text: None if text in NOTHING else as_words(text))
+        return self.parse(key, lambda text: None if is_nothing(text) else as_words(text))
 
     def numbers(self, key: Key, required: bool = True) -> "NDArray[np.float64]":
         """NaN for an empty or bad cell. `inf` and `nan` are read as such, and are the caller's to refuse."""
@@ -160,9 +165,9 @@ class Sheet:
             return [""][: len(self)], [0] * len(self)
         if isinstance(column := self._stored(key), list):
             codes = {text: code for code, text in enumerate(dict.fromkeys(column))}
-            return list(codes), list(map(codes.__getitem__, column))
+            return _unmarked(list(codes)), list(map(codes.__getitem__, column))
         coded = as_arrow(column).dictionary_encode().combine_chunks()
-        return coded.dictionary.to_pylist(), as_numpy(coded.indices).tolist()
+        return _unmarked(coded.dictionary.to_pylist()), as_numpy(coded.indices).tolist()
 
     def _notation(self, key: Key) -> Notation:
         return Notation.of(self._coded(key)[0], self._separator)
@@ -175,7 +180,7 @@ class Sheet:
         import pyarrow.compute as pc
 
         if not (pa.types.is_float64(column.type) or pa.types.is_integer(column.type)):
-            column = self.column(key)
+            column = as_arrow(column)
             sample = Notation.of(column[:1000].to_pylist(), self._separator)
             if sample == Notation(frozenset(",")) and not pc.any(pc.match_substring(column, ".")).as_py():
                 column = pc.replace_substring(column, ",", ".")
@@ -183,3 +188,9 @@ class Sheet:
             return as_numpy(column.cast(pa.float64()))
         except pa.ArrowInvalid:
             return None
+
+
+def _unmarked(cells: list[str]) -> list[str]:
+    if MARK not in "".join(cells):  # the usual case, and quick to tell
+        return cells
+    return list(map(from_cell, cells))
