@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import (
     FIRST_COMPLETED,
     BrokenExecutor,
@@ -17,11 +17,13 @@ from concurrent.futures import (
     ThreadPoolExecutor,
     wait,
 )
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, redirect_stderr
 from functools import partial
+from types import ModuleType
 from typing import Any, TypeVar
 
 from corpus.errors import CorpusError
+from corpus.interrupts import STOP_SIGNALS
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -48,10 +50,18 @@ def threads() -> Executor:
 
 
 def processes(most: int | None = None) -> Executor:
-    """For work that holds the GIL."""
-    # Forking spares each worker half a second of imports, and a user's script a `__main__` guard.
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    return _Processes(most or cores(), context, initializer=_follow_parent)
+    """For work that holds the GIL. The workers are forked only while this program has no other thread.
+
+    Forking spares each worker half a second of imports, but a lock that another thread holds would stay locked
+    in the worker for ever. The terminal UI always has other threads.
+    """
+    width = most or cores()
+    if sys.platform == "linux" and threading.active_count() == 1:
+        pool = _Processes(width, multiprocessing.get_context("fork"), initializer=_follow_parent)
+        pool.submit(bool)  # forks them all now, before the caller can start a thread
+        return pool
+    with redirect_stderr(sys.__stderr__):  # Python hands on its descriptor, and the terminal UI's has none
+        return _FreshProcesses(width, multiprocessing.get_context("spawn"), initializer=_follow_parent)
 
 
 @contextmanager
@@ -93,16 +103,22 @@ def bounded_map(
     executor: Executor,
     ahead: int | None = None,
     in_order: bool = True,
-) -> Iterator[Result]:
+    discard: Callable[[Result], None] | None = None,
+) -> Generator[Result, None, None]:
     """Results in the order of `items`, or else as they finish, with at most `ahead` in flight, so that
-    memory stays flat."""
+    memory stays flat. If it ends early, `discard` gets each result that was made and never given."""
     pending: deque[Future[Result]] = deque()
     limit = ahead or 4 * cores()
 
     def following() -> Result:
         future = pending[0] if in_order else wait(pending, return_when=FIRST_COMPLETED).done.pop()
+        result = future.result()
         pending.remove(future)
-        return future.result()
+        return result
+
+    def abandon(future: Future[Result]) -> None:
+        if discard and not future.cancelled() and future.exception() is None:
+            discard(future.result())
 
     try:
         for item in items:
@@ -116,29 +132,63 @@ def bounded_map(
     finally:
         for future in pending:
             future.cancel()
+            future.add_done_callback(abandon)
 
 
-def spread(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def spread(
+    work: Callable[[Item], Result], items: Sequence[Item], discard: Callable[[Result], None] | None = None
+) -> Iterator[Result]:
     """For many short jobs, which threads would spend waiting for the GIL. They go to processes, some at a time.
 
-    A few are done here: starting processes would cost more, and the terminal UI must not fork.
+    A few are done here, since starting processes would cost more. If it ends early, `discard` gets each result
+    that was made and never given, perhaps in a worker.
     """
     if len(items) <= _FEW:
         yield from map(work, items)
         return
     size = max(1, min(32, len(items) // (16 * cores())))
     parts = (items[start : start + size] for start in range(0, len(items), size))
-    with processes(min(cores(), _MOST_PROCESSES)) as executor:
-        for results in bounded_map(partial(_each, work), parts, executor):
-            yield from results
+    discard_each = partial(_discard_each, discard)
+    with (
+        processes(min(cores(), _MOST_PROCESSES)) as executor,
+        closing(bounded_map(partial(_do_each, work, discard), parts, executor, discard=discard_each)) as done,
+    ):
+        for results in done:
+            try:
+                while results:
+                    yield results.popleft()
+            finally:
+                discard_each(results)
 
 
-def _each(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    return list(map(work, items))
+def _do_each(
+    work: Callable[[Item], Result], discard: Callable[[Result], None] | None, items: Sequence[Item]
+) -> deque[Result]:
+    results: deque[Result] = deque()
+    try:
+        for item in items:
+            results.append(work(item))
+    except BaseException:
+        _discard_each(discard, results)
+        raise
+    return results
+
+
+def _discard_each(discard: Callable[[Result], None] | None, results: deque[Result]) -> None:
+    if discard:
+        for result in results:
+            discard(result)
 
 
 class _Processes(ProcessPoolExecutor):
     """A first Ctrl-C waits for the work in hand. A second ends it, where Python's own pool would hang."""
+
+    def submit(self, fn: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
+        future = super().submit(fn, *args, **kwargs)
+        for process in list(self._processes.values()):
+            # A broken pool ends its other workers with SIGTERM, which ours ignore.
+            process.terminate = process.kill  # type: ignore[method-assign]
+        return future
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         started = list((self._processes or {}).values())
@@ -150,6 +200,18 @@ class _Processes(ProcessPoolExecutor):
             for process in started:
                 process.kill()
             raise
+
+
+class _FreshProcesses(_Processes):
+    """Workers that start a new interpreter, without running the user's script again in each."""
+
+    def _spawn_process(self) -> None:
+        script = sys.modules["__main__"]
+        sys.modules["__main__"] = ModuleType("__main__")
+        try:
+            super()._spawn_process()  # type: ignore[misc]
+        finally:
+            sys.modules["__main__"] = script
 
 
 class _Cluster(Executor):
@@ -173,8 +235,9 @@ class _Cluster(Executor):
 
 
 def _follow_parent() -> None:
-    """Leave Ctrl-C to the parent, and die with it: a worker may hold keys."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    """Leave Ctrl-C and other requests to stop to the parent, and die with it: a worker may hold keys."""
+    for number in (signal.SIGINT, *STOP_SIGNALS):
+        signal.signal(number, signal.SIG_IGN)
 
     def watch() -> None:
         if parent := multiprocessing.parent_process():

@@ -1,0 +1,83 @@
+"""Workers are forked only where that is safe, and work that fails leaves nothing."""
+
+import os
+import pty
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from corpus.parallel import spread
+from tests.builders import large_corpus
+from tests.custody.scene import EVERYTHING
+
+# A user's script, with no `__main__` guard. At each fork it prints how many threads are running.
+WATCH = """
+import os, threading
+from corpus.parallel import spread
+os.write(1, b"began\\n")
+os.register_at_fork(before=lambda: os.write(1, b"fork among %d\\n" % threading.active_count()))
+"""
+WITH_A_THREAD = """
+threading.Thread(target=threading.Event().wait, daemon=True).start()
+print(sum(spread(abs, range(-20, 0))))
+"""
+UNDER_TEXTUAL = """
+from textual.app import App
+class Spreading(App):
+    def on_mount(self):
+        threading.Thread(target=threading.Event().wait, daemon=True).start()  # a real terminal's reader
+        self.exit(sum(spread(abs, range(-20, 0))))
+print(Spreading().run(headless=True))
+"""
+
+
+def printed_by(script, folder, *arguments, **options):
+    (folder / "script.py").write_text(WATCH + script)
+    command = [sys.executable, "script.py", *arguments]
+    return subprocess.run(
+        command, cwd=folder, stdout=subprocess.PIPE, text=True, check=True, **options
+    ).stdout
+
+
+@pytest.mark.parametrize("script", [WITH_A_THREAD, UNDER_TEXTUAL], ids=["thread", "textual"])
+def test_a_program_with_threads_is_neither_forked_nor_run_again(tmp_path, script):
+    assert printed_by(script, tmp_path) == "began\n210\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+@pytest.mark.parametrize("command", [["export", "request.toml", "out", "--audio"], ["check"]])
+def test_a_command_with_a_progress_bar_still_forks_and_with_no_other_thread(tmp_path, command):
+    large_corpus(tmp_path / "lab", 40, verified=1, own_audio=True).close()
+    (tmp_path / "request.toml").write_text(EVERYTHING.replace("same_day = true", 'pairing = "none"'))
+    window, terminal = pty.openpty()
+    script = "from corpus.cli.app import main; main()"
+    lines = printed_by(script, tmp_path, "-C", "lab", *command, stderr=terminal).splitlines()
+    os.close(window)
+    os.close(terminal)
+    assert {line for line in lines if line.startswith("fork among")} == {"fork among 1"}
+
+
+def write_unless(folder, failing, number):
+    if number == failing:
+        raise ValueError
+    (path := folder / str(number)).touch()
+    return path
+
+
+@pytest.mark.parametrize("failing", [0, 7, 150, 299])
+def test_what_was_made_and_never_given_is_discarded_when_a_job_fails(tmp_path, failing):
+    given = []
+    with pytest.raises(ValueError):
+        for path in spread(partial(write_unless, tmp_path, failing), range(300), Path.unlink):
+            given.append(path)
+    assert set(tmp_path.iterdir()) == set(given)
+
+
+def test_what_was_made_and_never_given_is_discarded_when_the_caller_stops(tmp_path):
+    paths = spread(partial(write_unless, tmp_path, None), range(300), Path.unlink)
+    first = next(paths)
+    paths.close()
+    assert list(tmp_path.iterdir()) == [first]
