@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from corpus.cli.options import Form
 from corpus.cli.output import show_rows
-from corpus.records.speakers import merge_speakers
+from corpus.records.merging import merge_speakers
 from corpus.sheets import delimited
 from corpus.sheets.options import AS_SAVED
 from corpus.sheets.reader import sheet_from
