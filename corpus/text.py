@@ -47,16 +47,18 @@ def to_cell(text: str, free: bool = False) -> str:
 
 
 def from_cell(cell: str) -> str:
-    """Undoes `to_cell`. An apostrophe that it would not have written stays, as in the name 't Hart."""
+    """Undoes `to_cell`, also in a cell that was edited since. Any other apostrophe stays, as in 't Hart."""
     if not cell.startswith(MARK):
         return cell
     text = cell.removeprefix(MARK)
+    if text.startswith((*_FORMULA_STARTS, MARK)) or _looks_like_a_value(text):
+        return Verbatim(text)
     if text.startswith('"'):
         with suppress(ValueError):
-            text = json.loads(text)
-    if _UNDECODABLE.search(text):  # nothing could store it
-        return cell
-    return Verbatim(text) if to_cell(text, free=True) == cell else cell
+            unquoted = json.loads(text)
+            if not _UNDECODABLE.search(unquoted):  # nothing could store it
+                return Verbatim(unquoted)
+    return cell
 
 
 def _looks_like_a_value(text: str) -> bool:

@@ -82,6 +82,12 @@ def test_an_apostrophe_or_a_backslash_in_somebody_elses_sheet_stays(cell):
     assert read(f"side,remarks\ns1,{cell}\n".encode()).text("remarks") == [cell]
 
 
+def test_a_marked_cell_still_loses_its_mark_after_it_was_edited():
+    listing = listed([["s1", "+44 user", "one\ntwo"]]).replace("user", "user\tAsh").replace("\\n", " and ")
+    sheet = read(listing.encode())
+    assert sheet.text("speaker_name") + sheet.text("remarks") == ["+44 user\tAsh", "one and two"]
+
+
 def test_a_listing_that_is_imported_unedited_keeps_a_merge(tmp_path, cli):
     with new_corpus(tmp_path / "lab") as corpus:
         sides = [add_call(corpus, case=case)[0] for case in ("Elm", "Oak")]
