@@ -14,7 +14,7 @@ from corpus.parallel import Progress, bounded_map, no_progress, threads
 from corpus.records import removal
 from corpus.records.attestation import logged_change
 from corpus.records.cases import case_names, name_key
-from corpus.records.holding import OTHER_PERSON, held_sides, select_matches, select_pseudonyms
+from corpus.records.holding import OTHER_PERSON, find_matches, find_pseudonyms, held_sides
 from corpus.records.saving import save
 from corpus.records.snapshot import Recording, load_recordings, recordings_of
 from corpus.store import log, tables
@@ -161,8 +161,8 @@ def _plan(corpus: Corpus, connection: Connection, kind: Kind, id: str) -> Erasur
 
 
 def _lookalikes(connection: Connection, speaker: str, erased: frozenset[str]) -> list[str]:
-    matches = select_matches(select_pseudonyms(tables.sides.c.speaker == speaker))
-    return sorted(set(connection.scalars(matches)) - erased)
+    matches = find_matches(connection, find_pseudonyms(connection, [speaker]))
+    return sorted({match.side.id for match in matches} - erased)
 
 
 def _earlier(connection: Connection, kind: Kind, id: str) -> Erasure:

@@ -2,10 +2,8 @@
 
 from typing import Literal
 
-from sqlalchemy import literal, select
-
 from corpus.fields.conditions import Condition
-from corpus.records.holding import select_matches
+from corpus.records.holding import find_matches
 from corpus.records.listings import Listing, list_sides
 from corpus.store.corpus import Corpus
 from corpus.store.database import batches
@@ -24,8 +22,8 @@ def lookup(corpus: Corpus, kind: Kind, normalised: str) -> Listing:
     corpus.require(Right.MANAGE)
     corpus.require_unsealed()
     with corpus.write(Right.MANAGE) as tx:
-        wanted = select(literal(corpus.keys.pseudonym(kind, normalised)).label("pseudonym")).cte("wanted")
-        found = {row.side: "side" if row.own else "call" for row in tx.execute(select_matches(wanted))}
+        matches = find_matches(tx.connection, {corpus.keys.pseudonym(kind, normalised)})
+        found = {match.side.id: "side" if match.own else "call" for match in matches}
         tx.log("lookup", {"by": kind}, found)
     listed = (
         list_sides(corpus, [Condition("side", "=", tuple(ids))], _COLUMNS).rows for ids in batches(found)

@@ -3,28 +3,16 @@
 A hold is never stored. It follows from the pseudonyms, so it is right whichever way a side came by them.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
-from sqlalchemy import (
-    CTE,
-    ColumnElement,
-    CompoundSelect,
-    Connection,
-    Select,
-    bindparam,
-    exists,
-    false,
-    literal,
-    or_,
-    select,
-    union,
-)
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, false, or_, select
 
 from corpus.store import log, tables
 from corpus.store.corpus import Corpus
+from corpus.store.database import batches
 from corpus.store.roster import Right
 from corpus.store.tables import other_persons, recordings, sides, speakers
 
@@ -51,57 +39,79 @@ class Hold:
     shares: str
 
 
+@dataclass(frozen=True)
+class Match:
+    """A side that has a pseudonym: as its `own`, or by its call. `parties` are all the sides of that call."""
+
+    side: Row[Any]
+    pseudonym: str
+    own: bool
+    parties: list[Row[Any]]
+
+
 def find_holds(connection: Connection) -> list[Hold]:
-    """In the order of their sides."""
-    if not connection.scalar(select(exists().where(speakers.c.restricted))):
+    """Finds every reason to hold a side, in the order of the sides."""
+    restricted = set(connection.scalars(_RESTRICTED))
+    if not restricted:
         return []
-    return sorted(Hold(*row) for row in connection.execute(_select_holds()))
+    users = find_pseudonyms(connection, restricted)
+    decided = {(row.side, row.speaker) for row in connection.execute(select(other_persons))}
+    holds = set()
+    for match in find_matches(connection, users):
+        side = match.side
+        if side.speaker in restricted:
+            continue
+        for speaker, kind in users[match.pseudonym]:
+            if (side.id, speaker) in decided:
+                continue
+            holds.add(Hold(side.id, side.recording, speaker, kind))
+            if side.state == "verified":  # otherwise its echo is zeroed
+                others = [one for one in match.parties if one is not side and one.speaker not in restricted]
+                holds.update(Hold(other.id, side.recording, speaker, ECHO) for other in others)
+    return sorted(holds)
 
 
 def held_sides(connection: Connection) -> set[str]:
     return {hold.side for hold in find_holds(connection)}
 
 
-def is_among(ids: Collection[str]) -> ColumnElement[bool]:
-    """A condition on sides. The ids go into the statement's text, since its parameters are limited in number."""
-    if not ids:
-        return false()
-    return sides.c.id.in_(bindparam(None, sorted(ids), expanding=True, literal_execute=True))
+def find_pseudonyms(connection: Connection, of_speakers: Collection[str]) -> dict[str, set[tuple[str, str]]]:
+    """Finds the pseudonyms on these speakers' sides. Each comes with pairs of a speaker and what it is."""
+    found = defaultdict(set)
+    query = select(*sides.c["speaker", *_OF_A_SIDE]).distinct()
+    for batch in batches(of_speakers):
+        for speaker, *pseudonyms in connection.execute(query.where(sides.c.speaker.in_(batch))):
+            for kind, pseudonym in zip(_OF_A_SIDE.values(), pseudonyms, strict=True):
+                if pseudonym is not None:
+                    found[pseudonym].add((speaker, kind))
+    return dict(found)
 
 
-def select_pseudonyms(*where: ColumnElement[bool]) -> CTE:
-    """The numbers, handsets and SIMs of these sides, as `speaker`, `kind` and `pseudonym`."""
-    of_each_kind = (
-        select(sides.c.speaker, literal(kind).label("kind"), sides.c[column].label("pseudonym")).where(
-            sides.c[column].is_not(None), *where
-        )
-        for column, kind in _OF_A_SIDE.items()
-    )
-    return union(*of_each_kind).cte("wanted")
+def find_matches(connection: Connection, pseudonyms: Collection[str]) -> Iterator[Match]:
+    """Finds the sides that have one of these pseudonyms.
 
-
-def select_matches(wanted: CTE) -> Select[*tuple[Any, ...]]:
-    """The sides with a `pseudonym` of `wanted`, as `side` and `own`, beside the columns of `wanted`.
-
-    A side matches by an identifier of its own. All sides of a call match where the call has the identifier and
-    none of them does, as when it has one channel or no direction.
+    All sides of a call match where it has the pseudonym and none of them does: one channel, or no direction.
     """
-    # No index covers the calls' identifiers, so this reads them in one pass.
-    is_wanted = (recordings.c[name].in_(select(wanted.c.pseudonym)) for name in _OF_A_CALL)
-    calls = select(*recordings.c["id", *_OF_A_CALL]).where(or_(*is_wanted)).cte("calls")
-    named = union(*(select(calls.c.id, calls.c[name].label("pseudonym")) for name in _OF_A_CALL)).cte("named")
-    party = sides.alias("party")
-    own = wanted.c.pseudonym.in_([sides.c[name] for name in _OF_A_SIDE])
-    placed = exists().where(
-        party.c.recording == named.c.id, wanted.c.pseudonym.in_([party.c[name] for name in _OF_A_SIDE])
-    )
-    return (
-        select(sides.c.id.label("side"), own.label("own"), *wanted.c)
-        .select_from(wanted)
-        .join(named, named.c.pseudonym == wanted.c.pseudonym)
-        .join(sides, sides.c.recording == named.c.id)
-        .where(own | ~placed)
-    )
+    # No index covers the calls' pseudonyms, so they are read in one pass.
+    query = select(*recordings.c["id", *_OF_A_CALL])
+    query = query.where(or_(*(_is_one_of(recordings.c[name], pseudonyms) for name in _OF_A_CALL)))
+    calls = {id: set(named) for id, *named in connection.execute(query)}
+    parties = defaultdict(list)
+    query = select(*sides.c["id", "recording", "state", "speaker", *_OF_A_SIDE])
+    for side in connection.execute(query.where(_is_one_of(sides.c.recording, calls))):
+        parties[side.recording].append(side)
+    for id, named in calls.items():
+        for pseudonym in named:
+            if pseudonym not in pseudonyms:
+                continue
+            owners = [side for side in parties[id] if pseudonym in (side.number, side.imei, side.imsi)]
+            for side in owners or parties[id]:
+                yield Match(side, pseudonym, bool(owners), parties[id])
+
+
+def is_among(ids: Collection[str]) -> ColumnElement[bool]:
+    """A condition on sides: they have one of these ids."""
+    return _is_one_of(sides.c.id, ids)
 
 
 def not_restricted() -> ColumnElement[bool]:
@@ -123,17 +133,8 @@ def other_person_faults(corpus: Corpus, connection: Connection) -> Iterator[str]
             )
 
 
-@cache
-def _select_holds() -> CompoundSelect[*tuple[Any, ...]]:
-    wanted = select_pseudonyms(sides.c.speaker.in_(_RESTRICTED))
-    decided = exists().where(other_persons.c.side == sides.c.id, other_persons.c.speaker == wanted.c.speaker)
-    matches = select_matches(wanted).add_columns(sides.c.recording, sides.c.state)
-    doubtful = matches.where(not_restricted(), ~decided).cte("doubtful")
-    themselves = select(*doubtful.c["side", "recording", "speaker", "kind"])
-    # The echo of a side that is not verified is zeroed anyway.
-    other_parties = (
-        select(sides.c.id, sides.c.recording, doubtful.c.speaker, literal(ECHO))
-        .join_from(doubtful, sides, sides.c.recording == doubtful.c.recording)
-        .where(doubtful.c.state == "verified", sides.c.id != doubtful.c.side, not_restricted())
-    )
-    return union(themselves, other_parties)
+def _is_one_of(column: ColumnElement[str], values: Collection[str]) -> ColumnElement[bool]:
+    """The values go into the statement's text, since its parameters are limited in number."""
+    if not values:
+        return false()
+    return column.in_(bindparam(None, sorted(values), expanding=True, literal_execute=True))
