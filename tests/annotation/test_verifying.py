@@ -16,6 +16,7 @@ from corpus.records.changes import Edit, change
 from corpus.records.merging import merge_speakers
 from corpus.records.rules import Unheard
 from corpus.records.speakers import create_speaker
+from tests.annotation.test_listening import through
 from tests.builders import annotate, join, new_corpus, released_samples, side_of, verify
 from tests.desks import CALL, call
 from tests.sound import WoundOutput
@@ -64,14 +65,6 @@ SENDING_BACK = {
     "uncover": lambda lab, a, b: change(lab, "import spans", [Edit(b, spans=[])]),
     "return": return_and_submit,
 }
-
-
-def play_through(listening, output):
-    listening.play()
-    played = []
-    while not listening.advance():
-        played.append(output.wind(0.05))
-    return np.concatenate(played)
 
 
 @pytest.mark.parametrize("how", SENDING_BACK)
@@ -172,7 +165,7 @@ def test_what_is_played_as_released_is_what_is_released_in_the_end(lab, sides, d
         for id in (sides[index] for index in order):
             listening.load(desk.open(id))
             listening.skipping = False
-            played[id] = play_through(listening, output)[: len(CALL), 0]
+            played[id] = through(listening, output)[: len(CALL), 0]
             desk.side.finish()
     assert played[sides[0]][B_SPEAKS_AGAIN].any()
     for id in sides:
@@ -185,7 +178,7 @@ def test_a_verifier_must_hear_the_other_partys_echo_and_skipping_plays_it(sides,
     assert any(start <= B_SPEAKS_AGAIN.start and end >= B_SPEAKS_AGAIN.stop for start, end in side.unheard)
     with closing(Listening(Player(output))) as listening:
         listening.load(side)
-        play_through(listening, output)
+        through(listening, output)
     assert side.share_heard == 1
 
 
@@ -194,6 +187,6 @@ def test_the_other_side_is_played_as_it_will_be_released(lab, sides, desk):
     with closing(Listening(Player(output))) as listening:
         listening.load(desk.open(sides[1]))
         listening.skipping, listening.party = False, "other side"
-        played = play_through(listening, output)[: len(CALL), 0]
+        played = through(listening, output)[: len(CALL), 0]
     verify(lab, *sides)
     assert np.array_equal(played, released_samples(lab, sides[0]))

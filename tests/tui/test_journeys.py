@@ -208,13 +208,15 @@ def test_a_side_on_a_restricted_speakers_number_says_so_and_does_not_list_their_
 
     @sit(lab, conditions=only_a(lab))
     async def _(user):
-        assert "Perhaps Ann (restricted)" in user.screen
+        assert "may be a restricted speaker's: 2 sides" in user.screen
+        await user.press("f", *"held", "enter")
+        assert "Perhaps Ann (restricted)" in user.screen and user.side.id == sides[0]
         await user.press("pageup")
         assert user.side.id == sides[1]
         await user.press("v")
         assert "Ann is restricted" in user.screen
         await user.press("s", "down", "enter")
-        assert "has left the queue" in user.screen and user.side.id == sides[0]
+        assert "has left the queue" in user.screen and "speaker's: 1 side" in user.screen
 
 
 def test_sides_are_passed_on_discarded_and_found_again_in_the_list(lab, sit):
