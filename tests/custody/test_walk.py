@@ -1,184 +1,452 @@
-"""Seeded walks through everything that changes a corpus, with the rules tested from outside after each step."""
+"""Seeded walks through everything that changes a corpus, beside a model that predicts each result and refusal."""
 
 import os
-import random
+import tempfile
 from collections import Counter
+from contextlib import ExitStack
 from dataclasses import replace
+from itertools import count
+from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import HealthCheck, Phase, note, seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    rule,
+    run_state_machine_as_test,
+)
 
 from corpus.audio.spans import Span
-from corpus.custody import erase, seal
+from corpus.custody import erase, restrict, seal
 from corpus.custody.check import check
-from corpus.custody.restrict import restrict
-from corpus.errors import BadInput, NotAllowed
+from corpus.errors import CorpusError, NotAllowed
 from corpus.fields.declarations import Field, Fields
 from corpus.intake.import_calls import import_calls
 from corpus.intake.import_labels import import_labels
+from corpus.intake.import_spans import import_spans
 from corpus.intake.importing import ImportOptions
-from corpus.records import speakers
 from corpus.records.changes import Edit, change
-from corpus.store import members
+from corpus.records.merging import merge_speakers
+from corpus.records.query import side_table
+from corpus.records.snapshot import load_side
+from corpus.records.speakers import create_speaker
+from corpus.store import members, tables
 from corpus.store.field_changes import apply_fields
-from tests.builders import (
-    RATE,
-    add_call,
-    all_rows,
-    annotate,
-    conversation,
-    join,
-    new_corpus,
-    released_samples,
-    verify,
-)
+from tests.builders import RATE, add_call, conversation, join, new_corpus, released_samples, side_of
+from tests.custody.walk_model import Call, Side, Speaker, find_doubtful, find_held
+
+WALKS = int(os.environ.get("CORPUS_TEST_WALKS", "2"))
+
+# How often each step is taken before sealing. Afterwards, each is taken once.
+STEPS = {
+    "accept": 6,
+    "mark": 5,
+    "restrict_or_lift": 5,
+    "merge": 5,
+    "annotate": 4,
+    "mark_other_person": 4,
+    "erase": 3,
+    "ingest": 3,
+    "approve": 3,
+    "move": 3,
+    "send_back": 3,
+    "unmark": 3,
+    "import_spans": 3,
+    "import_labels": 2,
+    "import_calls": 2,
+    "change_members": 1,
+    "apply_fields": 1,
+}
+STEPS_IN_A_WALK = sum(STEPS.values()) + 1 + len(STEPS)
+TABLES = (tables.head, tables.sides, tables.speakers, tables.spans, tables.releases, tables.objects)
 
 # Well inside each channel's turns in `conversation`.
 SPEAKS = {"a": np.r_[3000:11_000, 35_000:43_000], "b": np.r_[19_000:27_000, 51_000:59_000]}
-NAMES = ["Ash", "Birch", "Cedar", "Damson", "Elder", "Fir"]
+# How far from a name its echo may be zeroed, on calls whose echo has no delay.
+NAME_REACH = RATE
+NAMES = [Span(start, start + 1000, "anonymise") for start in (4000, 14_000, 20_000)]
+COUGH = Span(40_000, 41_000, "exclude")
+NUMBERS = [f"+44770090000{digit}" for digit in range(3)]
+CASES = ["Elm", "Oak"]
+ANNOTATORS = ["Ann", "Ben"]
+MEMBERS = ["manager", *ANNOTATORS]
 CORRECTING = ImportOptions(replace=True)
 
+# Words from each refusal's message.
+SEALED = "sealed"
+FOR_MANAGERS = "That is for managers"
+SHARED = "the same speaker"
+NOT_ANNOTATED = "Only an annotated side"
+ERASED_FILE = "An erasure destroyed the file name"
 
-class Walk:
-    """Each step may be refused. `sources` and `marked` are what the test itself knows of each recording."""
 
-    def __init__(self, corpus, seed):
-        self.corpus, self.draw, self.sources, self.marked = corpus, random.Random(seed), {}, {}
-        self.sheet = corpus.folder.with_name("sheet.csv")
-        for _ in range(4):
+class Walk(RuleBasedStateMachine):
+    def __init__(self, outcomes):
+        super().__init__()
+        self.outcomes = outcomes
+        self.resources = ExitStack()
+        self.folder = Path(self.resources.enter_context(tempfile.TemporaryDirectory()))
+        self.sides = []
+        self.sealed = False
+        self.proved = None
+        self.refused = False
+        self.serial = count()
+
+    def teardown(self):
+        self.resources.close()
+
+    @property
+    def speakers(self):
+        return list(dict.fromkeys(side.speaker for side in self.sides if side.speaker))
+
+    def attempt(self, step, action, refusals):
+        """Gives whether the action was done. `refusals` says of each refusal whether the model expects it."""
+        expected = [words for words, applies in refusals.items() if applies]
+        try:
+            action()
+        except CorpusError as error:
+            given = [words for words in expected if words in str(error)]
+            assert given, f"{step} was refused, and the model expected {expected or 'no refusal'}: {error}"
+            self.outcomes[step, given[0]] += 1
+            self.refused = True
+            return False
+        assert not expected, f"{step} was not refused: {expected}"
+        self.outcomes[step, "done"] += 1
+        return True
+
+    def attempt_edit(self, step, member, edit, refusals):
+        annotating = step == "annotate"
+        action = "annotate" if annotating else "verify"
+        corpus = self.corpora[member]
+        return self.attempt(step, lambda: change(corpus, action, [edit], annotating=annotating), refusals)
+
+    def choose_side(self, state):
+        """Mostly one in that state."""
+        fitting = [side for side in self.sides if side.state == state]
+        return self.draw.choice(fitting if fitting and self.draw.random() < 0.8 else self.sides)
+
+    def choose_member(self):
+        """Mostly the manager."""
+        return self.draw.choice(["manager"] * 4 + ["Ann"])
+
+    def write_sheet(self, **cells):
+        path = self.folder / "sheet.csv"
+        path.write_text(f"{','.join(cells)}\n{','.join(map(str, cells.values()))}\n")
+        return path
+
+    def remove(self, gone):
+        """The other party keeps the names, which echo in their channel."""
+        for side in gone:
+            for other in side.others:
+                other.spans |= side.spans - {COUGH}
+            side.call.sides.remove(side)
+            self.sides.remove(side)
+
+    @initialize(solo=st.booleans(), draw=st.randoms(use_true_random=True))
+    def found(self, solo, draw):
+        self.solo, self.draw = solo, draw
+        self.corpus = self.resources.enter_context(new_corpus(self.folder / "lab", solo=self.solo))
+        self.corpora = {"manager": self.corpus}
+        for name in ANNOTATORS:
+            self.corpora[name] = self.resources.enter_context(join(self.corpus, "annotator", name))
+        for _ in range(3):
             self.ingest()
+        before, after = list(Counter(STEPS).elements()), list(STEPS)
+        draw.shuffle(before)
+        draw.shuffle(after)
+        self.steps = iter([*before, "seal", *after])
 
-    def side(self, *states):
-        sides = sorted(all_rows(self.corpus)["sides"], key=lambda row: list(self.sources).index(row["id"]))
-        if not (sides := [row for row in sides if row["state"] in states or not states]):
-            raise BadInput("There is no such side.")
-        return self.draw.choice(sides)
-
-    def speaker(self):
-        return self.side("annotated", "verified")["speaker"]
+    @rule()
+    def take_a_step(self):
+        """Steps are dealt like cards. As rules of their own, Hypothesis would leave many out of so few walks."""
+        step = next(self.steps)
+        note(step)
+        if self.sides:
+            getattr(self, step)()
 
     def ingest(self):
-        self.corpus.require_unsealed()
-        number = len(self.sources)
-        samples, case = conversation(seed=number), self.draw.choice(["Elm", "Oak", None])
-        sides = add_call(self.corpus, samples, case, ("1", str(number + 2)), name=f"{number}.wav")
-        for channel, side in enumerate(sides):
-            self.sources[side], self.marked[side] = samples[:, channel], []
-            annotate(self.corpus, side, self.draw.choice(NAMES))
-        self.marked[sides[0]] = self.marked[sides[1]]
-        verify(self.corpus, *sides[: self.draw.randint(1, 2)])
+        """A call of two new speakers, annotated and mostly verified."""
+        if self.sealed:
+            return
+        serial = next(self.serial)
+        samples, numbers = conversation(seed=serial), self.draw.sample(NUMBERS, 2)
+        ids = add_call(self.corpus, samples, self.draw.choice([*CASES, None]), numbers, name=f"{serial}.wav")
+        recording = load_side(self.corpus, ids[0])
+        call = Call(recording.id, f"{serial}.wav")
+        call.sides = [Side(id, call, "ab"[at], numbers[at], samples[:, at]) for at, id in enumerate(ids)]
+        self.sides += call.sides
+        for side in call.sides:
+            sex = self.draw.choice(["female", "male", "male", "male"])
+            id = create_speaker(self.corpus, recording.case, f"Voice {next(self.serial)}", {"sex": sex})
+            self.submit(side, Speaker(id, sex), "Ann")
+            if self.draw.random() < 0.7:
+                self.pass_as_heard(side, "Ben", heard=1)
 
     def annotate(self):
-        side = self.side("new", "discarded")["id"]
-        change(self.corpus, "annotate", [Edit(side, step="submit")], annotating=True)
+        self.submit(self.choose_side("new"), self.draw.choice(self.speakers), self.draw.choice(ANNOTATORS))
 
-    def verify(self):
-        verify(self.corpus, self.side("annotated")["id"])
+    def submit(self, side, speaker, member):
+        edit = Edit(side.id, speaker=speaker.id, labels={"language": "eng"}, step="submit")
+        if self.attempt_edit("annotate", member, edit, {SEALED: self.sealed, SHARED: side.meets(speaker)}):
+            side.move(speaker, member)
+            if side.state != "verified":
+                side.set_state("annotated")
+                side.returned = False
+                side.authors.add(member)
+
+    def move(self):
+        side, speaker, member = (
+            self.draw.choice(self.sides),
+            self.draw.choice(self.speakers),
+            self.draw.choice(MEMBERS),
+        )
+        refusals = {
+            SEALED: self.sealed and speaker is not side.speaker,
+            SHARED: side.state != "discarded" and side.meets(speaker),
+        }
+        if self.attempt_edit("move", member, Edit(side.id, speaker=speaker.id), refusals):
+            side.move(speaker, member)
+
+    def accept(self):
+        self.pass_as_heard(
+            self.choose_side("annotated"), self.draw.choice(MEMBERS), self.draw.choice([1, 1, 0.9])
+        )
+
+    def pass_as_heard(self, side, member, heard):
+        refusals = {
+            SEALED: self.sealed,
+            NOT_ANNOTATED: side.state != "annotated",
+            "someone else must verify": member in side.authors and not self.solo,
+            "not been heard in full": heard < 1,
+        }
+        if self.attempt_edit("accept", member, Edit(side.id, step="accept", heard=heard), refusals):
+            side.set_state("verified", "solo" if member in side.authors else "verified")
+
+    def approve(self):
+        side, member = self.choose_side("annotated"), self.choose_member()
+        refusals = {
+            SEALED: self.sealed,
+            FOR_MANAGERS: member != "manager",
+            NOT_ANNOTATED: side.state != "annotated",
+        }
+        if self.attempt_edit("approve", member, Edit(side.id, step="approve"), refusals):
+            side.set_state("verified", "approved")
 
     def send_back(self):
-        step = self.draw.choice(["return", "discard"])
-        change(self.corpus, "verify", [Edit(self.side()["id"], step=step, note="in doubt")])
+        side, step = self.draw.choice(self.sides), self.draw.choice(["return", "discard"])
+        refusals = {SEALED: self.sealed, SHARED: step == "return" and side.meets(side.speaker)}
+        if self.attempt_edit("send back", "Ben", Edit(side.id, step=step, note="in doubt"), refusals):
+            side.set_state("new" if step == "return" else "discarded")
+            side.returned = step == "return"
 
-    def mark(self, keeping=1.0):
-        side, start = self.side()["id"], self.draw.randrange(7 * RATE)
-        stored = [row for row in all_rows(self.corpus)["spans"] if row["side"] == side]
-        spans = [Span(row["start"], row["stop"], row["kind"]) for row in stored if row["kind"] != "echo"]
-        spans = [span for span in sorted(spans) if self.draw.random() < keeping]
-        spans.append(Span(start, start + 900, self.draw.choice(["anonymise", "anonymise", "exclude"])))
-        change(self.corpus, "annotate", [Edit(side, spans=spans)])
-        self.marked[side].append(spans[-1])
+    def mark(self):
+        side = self.draw.choice(self.sides)
+        self.set_spans("mark", side, side.spans | {self.draw.choice([*NAMES, COUGH])})
 
     def unmark(self):
-        self.mark(keeping=0.3)
+        marked = [side for side in self.sides if side.spans]
+        if marked:
+            side = self.draw.choice(marked)
+            self.set_spans("unmark", side, side.spans - {self.draw.choice(sorted(side.spans))})
+
+    def set_spans(self, step, side, spans):
+        uncovers = bool(side.spans - spans - {COUGH})
+        excludes_otherwise = COUGH in side.spans ^ spans
+        refusals = {SEALED: self.sealed and (uncovers or excludes_otherwise)}
+        if self.attempt_edit(step, "Ben", Edit(side.id, spans=sorted(spans)), refusals):
+            side.spans = spans
+            side.call.names |= spans - {COUGH}
+            if excludes_otherwise:
+                side.unverify()
+            if uncovers:
+                for each in side.call.sides:
+                    each.unverify()
+
+    def import_spans(self):
+        side, name = self.draw.choice(self.sides), self.draw.choice(NAMES)
+        times = {"start": name.start / RATE, "end": name.end / RATE}
+        sheet = self.write_sheet(file=side.call.file, channel=side.channel, kind="anonymise", **times)
+        options = ImportOptions(skip_missing=True)
+        refusals = {SEALED: self.sealed, ERASED_FILE: not side.others}
+        if self.attempt(
+            "import spans", lambda: import_spans(self.corpus, [sheet], options=options), refusals
+        ):
+            side.spans.add(name)
+            side.call.names.add(name)
 
     def import_labels(self):
-        cells = self.side()["id"], self.draw.choice(NAMES), self.draw.choice(["female", "male"])
-        self.sheet.write_text(f"side,speaker,sex\n{','.join(cells)}\n")
-        import_labels(self.corpus, self.sheet, CORRECTING)
+        side = self.draw.choice(self.sides)
+        sheet = self.write_sheet(
+            side=side.id, speaker=f"Voice {next(self.serial)}", sex="male", language="eng"
+        )
+        refusals = {SEALED: self.sealed, "is restricted": side.restricted}
+        if self.attempt("import labels", lambda: import_labels(self.corpus, sheet, CORRECTING), refusals):
+            side.move(Speaker(side_of(self.corpus, side.id).speaker, "male"), "manager")
 
     def import_calls(self):
-        file, case = self.draw.randrange(0, len(self.sources), 2), self.draw.choice(["Elm", "Oak", "Yew"])
-        self.sheet.write_text(
-            f"file,case,start\n{file}.wav,{case},2024-03-{self.draw.randint(13, 28)} 12:00\n"
-        )
-        import_calls(self.corpus, self.sheet, CORRECTING)
+        side, number = self.draw.choice(self.sides), self.draw.choice(NUMBERS)
+        party = {"calling_number" if side.channel == "a" else "called_number": number}
+        start = f"2024-03-{self.draw.randint(13, 28)} 12:00"
+        sheet = self.write_sheet(file=side.call.file, case=self.draw.choice(CASES), start=start, **party)
+        refusals = {SEALED: self.sealed, ERASED_FILE: not side.others}
+        if self.attempt("import calls", lambda: import_calls(self.corpus, sheet, CORRECTING), refusals):
+            side.number = number
 
     def merge(self):
-        speakers.merge_speakers(self.corpus, self.speaker(), self.speaker())
+        kept, merged = self.draw.choice(self.speakers), self.draw.choice(self.speakers)
+        member, reason = self.choose_member(), self.draw.choice([None, "the same voice"])
+        moving = [side for side in self.sides if side.speaker is merged]
+        refusals = {
+            SEALED: self.sealed,
+            "two different speakers": kept is merged,
+            FOR_MANAGERS: reason and member != "manager",
+            "Correct one of them": kept.sex != merged.sex,
+            "restrict both": kept.restricted != merged.restricted,
+            SHARED: any(side.state != "discarded" and side.meets(kept) for side in moving),
+        }
+        corpus = self.corpora[member]
+        if self.attempt("merge", lambda: merge_speakers(corpus, kept.id, merged.id, reason), refusals):
+            for side in moving:
+                stays_verified = reason and side.state == "verified"
+                side.move(kept, member)
+                if stays_verified:
+                    side.set_state("verified", "approved")
 
-    def restrict(self):
-        restrict(self.corpus, self.speaker(), "an objection", self.draw.random() < 0.6)
+    def restrict_or_lift(self):
+        speaker, member = self.draw.choice(self.speakers), self.choose_member()
+
+        def toggle():
+            restrict.restrict(self.corpora[member], speaker.id, "an objection", not speaker.restricted)
+
+        if self.attempt("restrict", toggle, {FOR_MANAGERS: member != "manager"}):
+            speaker.restricted = not speaker.restricted
+
+    def mark_other_person(self):
+        restricted = [speaker for speaker in self.speakers if speaker.restricted]
+        speaker = self.draw.choice(restricted or self.speakers)
+        doubtful = [side for side in self.sides if (side, speaker) in find_doubtful(self.sides)]
+        side = self.draw.choice([*doubtful, self.draw.choice(self.sides)])
+
+        def mark():
+            restrict.mark_other_person(self.corpus, speaker.id, [side.id], "another voice")
+
+        if self.attempt("other person", mark, {"held": side not in doubtful}):
+            side.strangers.add(speaker)
 
     def erase(self):
-        kind = self.draw.choice(["speaker", "speaker", "recording"])
-        planned = erase.plan_erasure(self.corpus, kind, self.side("annotated", "verified")[kind])
-        erase.erase(self.corpus, planned, "an order")
+        chosen, member = self.draw.choice(self.sides), self.choose_member()
+        if self.draw.random() < 0.7:
+            kind, id = "speaker", chosen.speaker.id
+            gone = [side for side in self.sides if side.speaker is chosen.speaker]
+        else:
+            kind, id = "recording", chosen.call.id
+            gone = list(chosen.call.sides)
+        corpus = self.corpora[member]
+
+        def destroy():
+            erase.erase(corpus, erase.plan_erasure(corpus, kind, id), "an order")
+
+        if self.attempt("erase", destroy, {FOR_MANAGERS: member != "manager"}):
+            self.remove(gone)
 
     def change_members(self):
-        name = f"member {self.draw.random()}"
-        join(self.corpus, "annotator", name).close()
-        members.remove_member(self.corpus, name)
+        def add_and_remove():
+            name = f"member {next(self.serial)}"
+            join(self.corpus, "annotator", name).close()
+            members.remove_member(self.corpus, name)
+
+        self.attempt("change members", add_and_remove, {})
 
     def apply_fields(self):
-        added = Field(
-            f"extra_{len(self.corpus.fields.columns)}", self.draw.choice(["side", "speaker"]), "number"
-        )
-        fields = [replace(field, help=added.name) for field in self.corpus.fields]
-        apply_fields(self.corpus, Fields([*fields, added]))
+        added = Field(f"extra_{next(self.serial)}", self.draw.choice(["side", "speaker"]), "number")
+        fields = Fields([*(replace(field, help=added.name) for field in self.corpus.fields), added])
+        self.attempt("apply fields", lambda: apply_fields(self.corpus, fields), {SEALED: self.sealed})
 
     def seal(self):
-        seal.seal(self.corpus, seal.plan_seal(self.corpus))
+        kept = [side for side in self.sides if side.state == "verified"]
+        freed = find_held(self.sides).intersection(kept) - find_held(kept)
+        refusals = {"No side is verified": not kept and not self.sealed, "Decide on them first": freed}
+        if self.attempt("seal", lambda: seal.seal(self.corpus, seal.plan_seal(self.corpus)), refusals):
+            self.remove([side for side in self.sides if side not in kept])
+            self.sealed = True
 
-    def assert_rules(self):
-        rows = all_rows(self.corpus)
-        restricted = {row["id"] for row in rows["speakers"] if row["restricted"]}
-        verified = [row for row in rows["sides"] if row["state"] == "verified"]
-        assert {row["side"] for row in rows["releases"]} == {row["id"] for row in verified}
+    @invariant()
+    def the_corpus_is_as_the_model_says(self):
+        with self.corpus.read() as connection:
+            rows = {table.name: connection.execute(table.select()).mappings().all() for table in TABLES}
+        assert not self.refused or rows == self.proved, "a refused step changed something"
+        self.refused = False
+        self.assert_rows(rows)
+        if rows == self.proved:
+            return
+        self.proved = rows
+        self.assert_who_may_leave()
         assert set(self.corpus.vault.ids()) == {row["id"] for row in rows["objects"] if not row["retired"]}
-        for side in verified:
-            samples, source = released_samples(self.corpus, side["id"]), self.sources[side["id"]]
-            call = {row["id"]: row for row in rows["sides"] if row["recording"] == side["recording"]}
-            for span in rows["spans"]:
-                if span["side"] in call and span["kind"] == "anonymise":
-                    assert not samples[span["start"] : span["stop"]].any()
-            others = [row for row in call.values() if row is not side]
-            if not any(row["state"] == "verified" and row["speaker"] not in restricted for row in others):
-                assert not samples[SPEAKS["b" if side["channel"] == "a" else "a"]].any()
-            unchanged = samples == source
-            assert (unchanged | (samples == 0)).all()
-            for span in self.marked[side["id"]]:
-                unchanged[span.start : span.end] |= span.kind == "anonymise"
-            assert unchanged[SPEAKS[side["channel"]]].all()
+        for side in self.sides:
+            if side.state == "verified":
+                self.assert_audio(side)
+        assert check(self.corpus).faults == []
+
+    def assert_rows(self, rows):
+        stored = {row["id"]: (row["state"], row["review"], row["speaker"]) for row in rows["sides"]}
+        assert stored == {side.id: (side.state, side.review, side.speaker.id) for side in self.sides}
+        marked = [row for row in rows["spans"] if row["kind"] != "echo"]
+        spans = {(row["side"], Span(row["start"], row["stop"], row["kind"])) for row in marked}
+        assert spans == {(side.id, span) for side in self.sides for span in side.spans}
+        verified = {side.id for side in self.sides if side.state == "verified"}
+        assert {row["side"] for row in rows["releases"]} == verified
+        assert self.corpus.sealed == self.sealed
+
+    def assert_who_may_leave(self):
+        held = find_held(self.sides)
+        assert {row[0] for row in restrict.list_held(self.corpus).rows} == {side.id for side in held}
+        releasable = side_table(self.corpus, columns=["side"], releasable=True)["side"].to_pylist()
+        assert set(releasable) == {side.id for side in self.sides if side.vouched_for and side not in held}
+
+    def assert_audio(self, side):
+        samples = released_samples(self.corpus, side.id)
+        for party in side.call.sides:
+            for name in party.spans - {COUGH}:
+                assert not samples[name.start : name.end].any()
+        if not any(other.vouched_for for other in side.others):
+            assert not samples[SPEAKS["b" if side.channel == "a" else "a"]].any()
+        unchanged = samples == side.source
+        assert (unchanged | (samples == 0)).all()
+        for name in side.call.names:
+            unchanged[name.start : name.end + NAME_REACH] = True
+        assert unchanged[SPEAKS[side.channel]].all()
 
 
-STEPS = {"mark": 4, "verify": 4, "unmark": 2, "annotate": 2, "import_labels": 2, "restrict": 2}
-STEPS |= dict.fromkeys(
-    ["ingest", "send_back", "import_calls", "merge", "erase", "change_members", "apply_fields"], 1
-)
+def walk():
+    """Gives how often each step was done, or met each refusal."""
+    outcomes = Counter()
+    # Shrinking would replay a failing walk hundreds of times.
+    options = settings(
+        max_examples=WALKS,
+        stateful_step_count=STEPS_IN_A_WALK,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+        report_multiple_bugs=False,
+    )
+    run_state_machine_as_test(seed(1)(lambda: Walk(outcomes)), settings=options)
+    return outcomes
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("CORPUS_TEST_WALKS", "1"))))
-def test_the_rules_hold_whatever_is_done_in_whatever_order(tmp_path, seed):
-    with new_corpus(tmp_path / "lab", solo=True) as corpus:
-        walk, done = Walk(corpus, seed), Counter()
-        steps = [step for step, times in STEPS.items() for _ in range(times)]
-        walk.draw.shuffle(steps)
-        for step in [
-            *steps,
-            "seal",
-            "mark",
-            "restrict",
-            "unmark",
-            "change_members",
-            "erase",
-            "restrict",
-            "mark",
-        ]:
-            try:
-                getattr(walk, step)()
-                done[step] += 1
-            except (BadInput, NotAllowed):
-                pass
-            walk.assert_rules()
-            assert check(corpus).faults == [], step
-        assert corpus.sealed and len(done) >= 10
+def test_every_step_has_the_result_or_the_refusal_that_the_model_predicts():
+    outcomes = walk()
+    done = {step for step, outcome in outcomes if outcome == "done"}
+    assert done == {step for step, _ in outcomes}, "a step was never anything but refused"
+    assert {SEALED, FOR_MANAGERS, SHARED, NOT_ANNOTATED, ERASED_FILE} <= {outcome for _, outcome in outcomes}
+
+
+def test_the_walk_fails_if_erasing_is_always_refused(monkeypatch):
+    def refuse(*_):
+        raise NotAllowed("Not today.")
+
+    monkeypatch.setattr(erase, "erase", refuse)
+    with pytest.raises(AssertionError, match="erase was refused"):
+        walk()
