@@ -8,9 +8,10 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+import soundfile
 
 from corpus.parallel import spread
-from tests.builders import large_corpus
+from tests.builders import conversation, large_corpus
 from tests.custody.scene import EVERYTHING
 
 # A user's script, with no `__main__` guard. At each fork it prints how many threads are running.
@@ -48,10 +49,11 @@ def test_a_program_with_threads_is_neither_forked_nor_run_again(tmp_path, script
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
-@pytest.mark.parametrize("command", [["export", "request.toml", "out", "--audio"], ["check"]])
+@pytest.mark.parametrize("command", [["export", "request.toml", "out", "--audio"], ["ingest", "call.wav"]])
 def test_a_command_with_a_progress_bar_still_forks_and_with_no_other_thread(tmp_path, command):
     large_corpus(tmp_path / "lab", 40, verified=1, own_audio=True).close()
     (tmp_path / "request.toml").write_text(EVERYTHING.replace("same_day = true", 'pairing = "none"'))
+    soundfile.write(tmp_path / "call.wav", conversation(), 8000)
     window, terminal = pty.openpty()
     script = "from corpus.cli.app import main; main()"
     lines = printed_by(script, tmp_path, "-C", "lab", *command, stderr=terminal).splitlines()

@@ -4,7 +4,6 @@ import multiprocessing
 import os
 import signal
 import sys
-import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -54,9 +53,6 @@ def attempt(job, scene, at_step=None, after=None):
         sys.addaudithook(audit)
         for name in ("after_cursor_execute", "commit"):
             event.listen(Engine, name, step)
-        if after is not None:
-            (timer := threading.Timer(after, kill)).daemon = True
-            timer.start()
         try:
             job.run(scene, acknowledge)
         except (CorpusError, OSError):
@@ -67,6 +63,8 @@ def attempt(job, scene, at_step=None, after=None):
 
     start = time.perf_counter()
     (process := _FORK.Process(target=child)).start()
+    process.join(after)  # timed from here, since a job with a timer's thread would not fork its workers
+    process.kill()
     process.join()
     with suppress(ProcessLookupError):
         os.killpg(process.pid, signal.SIGKILL)
