@@ -2,6 +2,7 @@
 
 import os
 import pty
+import signal
 import subprocess
 import sys
 from functools import partial
@@ -10,7 +11,8 @@ from pathlib import Path
 import pytest
 import soundfile
 
-from corpus.parallel import spread
+from corpus.errors import CorpusError
+from corpus.parallel import bounded_map, processes, spread
 from tests.builders import conversation, large_corpus
 from tests.custody.scene import EVERYTHING
 
@@ -83,3 +85,14 @@ def test_what_was_made_and_never_given_is_discarded_when_the_caller_stops(tmp_pa
     first = next(paths)
     paths.close()
     assert list(tmp_path.iterdir()) == [first]
+
+
+def die_or_wait(number):
+    if number == 1:
+        os.kill(os.getpid(), signal.SIGKILL)
+    signal.pause()
+
+
+def test_when_one_worker_is_killed_the_others_end_though_they_ignore_sigterm():
+    with pytest.raises(CorpusError, match="worker process was killed"), processes(2) as executor:
+        list(bounded_map(die_or_wait, [0, 1], executor))

@@ -76,7 +76,7 @@ class Verification(Job):
     def run(self, scene, acknowledge):
         with Corpus.open(scene.at[1]) as corpus:
             if side_of(corpus, scene.damson).state != "verified":
-                change(corpus, "verify", [Edit(scene.damson, step="accept")])
+                change(corpus, "verify", [Edit(scene.damson, step="accept", heard=1)])
         acknowledge()
         command(scene, "approve", "--reason", "checked", "--yes")
 

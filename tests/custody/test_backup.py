@@ -59,7 +59,7 @@ def test_a_backup_is_whole_though_files_are_replaced_under_it(scene, cli, tmp_pa
 
     def meanwhile(done, total):
         if late:
-            change(scene.corpus, "annotate", [late.pop(), Edit(scene.damson, step="accept")])
+            change(scene.corpus, "annotate", [late.pop(), Edit(scene.damson, step="accept", heard=1)])
 
     made = backup.back_up(scene.corpus, tmp_path / "lab.backup", "a test's own passphrase", meanwhile)
     assert made.damaged == []
