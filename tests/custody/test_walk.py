@@ -55,7 +55,7 @@ STEPS = {
     "move": 3,
     "send_back": 3,
     "unmark": 3,
-    "import_spans": 3,
+    "import_spans": 5,
     "import_labels": 2,
     "import_calls": 2,
     "change_members": 1,
@@ -124,10 +124,12 @@ class Walk(RuleBasedStateMachine):
         corpus = self.corpora[member]
         return self.attempt(step, lambda: change(corpus, action, [edit], annotating=annotating), refusals)
 
+    def prefer(self, fitting, everything):
+        """Chooses mostly among the fitting, so that rare cases and successes both come up."""
+        return self.draw.choice(fitting if fitting and self.draw.random() < 0.75 else everything)
+
     def choose_side(self, state):
-        """Mostly one in that state."""
-        fitting = [side for side in self.sides if side.state == state]
-        return self.draw.choice(fitting if fitting and self.draw.random() < 0.8 else self.sides)
+        return self.prefer([side for side in self.sides if side.state == state], self.sides)
 
     def choose_member(self):
         """Mostly the manager."""
@@ -267,7 +269,8 @@ class Walk(RuleBasedStateMachine):
                     each.unverify()
 
     def import_spans(self):
-        side, name = self.draw.choice(self.sides), self.draw.choice(NAMES)
+        survivors = [side for side in self.sides if not side.others]
+        side, name = self.prefer(survivors[:1] + self.sides[-1:], self.sides), self.draw.choice(NAMES)
         times = {"start": name.start / RATE, "end": name.end / RATE}
         sheet = self.write_sheet(file=side.call.file, channel=side.channel, kind="anonymise", **times)
         options = ImportOptions(skip_missing=True)
@@ -297,7 +300,9 @@ class Walk(RuleBasedStateMachine):
             side.number = number
 
     def merge(self):
-        kept, merged = self.draw.choice(self.speakers), self.draw.choice(self.speakers)
+        kept = self.draw.choice(self.speakers)
+        alike = [one for one in self.speakers if one is not kept and one.sex == kept.sex]
+        merged = self.prefer(alike, self.speakers)
         member, reason = self.choose_member(), self.draw.choice([None, "the same voice"])
         moving = [side for side in self.sides if side.speaker is merged]
         refusals = {
@@ -326,15 +331,14 @@ class Walk(RuleBasedStateMachine):
             speaker.restricted = not speaker.restricted
 
     def mark_other_person(self):
-        restricted = [speaker for speaker in self.speakers if speaker.restricted]
-        speaker = self.draw.choice(restricted or self.speakers)
-        doubtful = [side for side in self.sides if (side, speaker) in find_doubtful(self.sides)]
-        side = self.draw.choice([*doubtful, self.draw.choice(self.sides)])
+        doubtful = find_doubtful(self.sides)
+        pairs = [(side, speaker) for side in self.sides for speaker in self.speakers]
+        side, speaker = self.prefer([pair for pair in pairs if pair in doubtful], pairs)
 
         def mark():
             restrict.mark_other_person(self.corpus, speaker.id, [side.id], "another voice")
 
-        if self.attempt("other person", mark, {"held": side not in doubtful}):
+        if self.attempt("other person", mark, {"held": (side, speaker) not in doubtful}):
             side.strangers.add(speaker)
 
     def erase(self):
