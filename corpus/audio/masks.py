@@ -35,6 +35,14 @@ def shifted(values: Powers, frames: int) -> Powers:
     return np.concatenate([padding, values])[: len(values)]
 
 
+def excerpt(values: NDArray[Value], start: int, end: int) -> NDArray[Value]:
+    """A copy of the frames from `start` to `end`, with zeros for those outside the recording."""
+    result = np.zeros(end - start, values.dtype)
+    inside = values[max(start, 0) : max(end, 0)]
+    result[max(-start, 0) :][: len(inside)] = inside
+    return result
+
+
 def runs_with(mask: Mask, seeds: Mask) -> Mask:
     """Only the runs that hold a seed."""
     run = np.cumsum(~mask)

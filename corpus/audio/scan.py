@@ -6,6 +6,7 @@ import _webrtcvad
 import numpy as np
 from numpy.typing import NDArray
 
+from corpus.audio.coherence import STEPS, Whitened, whiten
 from corpus.audio.edit import rounded
 from corpus.audio.masks import spread
 from corpus.audio.stream import Samples
@@ -18,10 +19,11 @@ ROW = np.dtype(
         ("logs", "<f4"),
         ("counted", "<u2"),
         ("clipped", "<u2"),
-        ("voiced", "?"),  # WebRTC's decision; the next three are those of activity.py
-        ("speech", "?"),
-        ("sound", "?"),
-        ("echo", "?"),
+        ("voiced", "?"),  # WebRTC's decision; the rest are those of activity.py
+        ("sound", "?"),  # audible and no echo, or within words
+        ("words", "?"),  # whatever may be this party's speech, however faint
+        ("speech", "?"),  # what surely is
+        ("echo", "?"),  # audible, but none of these
     ]
 )
 Rows = NDArray[np.void]
@@ -35,11 +37,15 @@ def hop_at(rate: int) -> int:
 
 
 class Scanner:
-    """Takes one channel in order, in whole frames but for the last block."""
+    """Takes one channel in order, in whole frames but for the last block.
 
-    def __init__(self, rate: int, full_scale: int) -> None:
+    `for_echo` keeps the whitened waveform too, which only a comparison with another channel needs.
+    """
+
+    def __init__(self, rate: int, full_scale: int, *, for_echo: bool) -> None:
         self._hop, self._full_scale = hop_at(rate), full_scale
-        self._rows: list[Rows] = []
+        self._for_echo = for_echo
+        self._rows, self._whitened = bytearray(), bytearray()
         # The extension is called directly: the wrapper class adds a quarter to the time of each frame.
         self._vad = _webrtcvad.create()
         _webrtcvad.init(self._vad)
@@ -73,10 +79,15 @@ class Scanner:
             rows["voiced"][voiced] = True
             sizes = np.abs(values[voiced])
             self._add_wada(rows, voiced, sizes * (frames[voiced] != 0) if offset else sizes)
-        self._rows.append(rows)
+        self._rows += rows.tobytes()
+        if self._for_echo:
+            self._whitened += whiten(values).tobytes()
 
     def rows(self) -> Rows:
-        return np.frombuffer(bytearray().join(rows.tobytes() for rows in self._rows), ROW)
+        return np.frombuffer(self._rows, ROW)
+
+    def whitened(self) -> Whitened:
+        return np.frombuffer(self._whitened, np.int8).reshape(-1, 2 * STEPS)
 
     def _voiced(self, frames: Samples) -> NDArray[np.bool_]:
         if self._hop != _VAD_HOP:
