@@ -3,7 +3,7 @@
 import numpy as np
 
 from corpus.audio.coherence import Whitened
-from corpus.audio.echo import Channel
+from corpus.audio.echo_paths import Channel
 from corpus.audio.masks import Mask, Powers, bridged, lasting, runs_with, shifted, spread
 from corpus.audio.scan import Rows
 
@@ -16,7 +16,7 @@ _IDLE_SHARE = 1e-4  # Of the peak: on a very quiet recording, even an idle line'
 _SHORTEST_TONE = 10
 _STEADY = 1.4  # The most that a tone's power changes in two frames.
 _VOWEL = 4  # The frames for which even a short vowel keeps its level. A click does not.
-_PHRASE_GAP = 12  # Faint words count where they fill a gap of this length.
+_PHRASE_GAP = 17  # Faint words count where they fill a gap of up to half a second.
 _FAINTEST_VOWEL = 10**-1.8  # As a share of the party's level.
 _FAINTEST_CONSONANT = 10**-2.3
 

@@ -1,8 +1,7 @@
 """Finds the lags at which one channel holds a copy of another's waveform.
 
-This is cross-correlation with the phase transform (Knapp and Carter 1976). Every frequency of every frame is given
-the same strength first, so a faint echo counts as much as a loud voice, and two parties who merely take regular
-turns do not match at all.
+This is generalised cross-correlation (Knapp and Carter 1976). Every frame is given the same power first, and a
+nearly flat spectrum. So a faint echo counts as much as a loud voice, and regular turn-taking is no match.
 """
 
 from collections.abc import Iterator
@@ -11,6 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
+
+from corpus.audio.masks import excerpt
 
 Whitened = NDArray[np.int8]
 """A row for each frame, with the real and imaginary parts of its STEPS values in turn."""
@@ -30,8 +31,11 @@ _LOWEST_BIN = (
 _INT8_SCALE = 22  # No value exceeds the square root of STEPS, so none overflows.
 _SILENCE = 0.01  # Keeps digital silence from being divided by zero.
 _POOLED_BLOCKS = (1, 2, 4, 16)  # A brief echo shows in one block, and one below the noise only in many.
-_NEAREST, _FARTHEST = 3, 6  # The frames of delay, on either side, whose correlation a peak is compared with.
-_CLEAR_PEAK = 20.0  # Times that correlation, in power. Unrelated voices reach it in about one call of 100.
+_PEAK_WIDTH = 5 * STEPS // 2  # The lags on either side that belong to a peak.
+_FLANK_WIDTH = 4 * STEPS  # The lags beyond those, which a peak must stand out of.
+_CLEAR_PEAK = (
+    20.0  # Times the noise and a flank, in power. Unrelated voices reach it in about one call of 100.
+)
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class Match:
 
 
 def whiten(frames: NDArray[np.float32]) -> Whitened:
-    """Reduces each frame of samples to the waveform of a narrow band, with all its frequencies equally strong."""
+    """Reduces each frame of samples to the waveform of a narrow band, with a set power and a flat spectrum."""
     spectrum = np.fft.rfft(frames, norm="ortho")[:, _LOWEST_BIN : _LOWEST_BIN + STEPS]
     sizes = np.abs(spectrum)
     # Frequencies below the frame's mean stay weak, since they hold more noise than voice.
@@ -93,16 +97,14 @@ class Comparison:
         second = sliding_window_view(self._second, block + lags)[::block]
         product = np.fft.fft(second, norm="ortho") * np.fft.fft(first, norm="ortho").conj()
         scale = np.float32(np.sqrt((block + lags) / block) / _INT8_SCALE**2)
-        correlations: NDArray[np.complex64] = np.fft.ifft(product, norm="ortho")[:, :lags] * scale
-        return correlations
+        correlations = np.fft.ifft(product, norm="ortho")[:, :lags] * scale
+        return correlations.astype(np.complex64, copy=False)
 
 
 def _read_waveform(whitened: Whitened, start: int, end: int) -> NDArray[np.complex64]:
     """The values of these frames in a row, with zeros for frames outside the recording."""
-    values = np.zeros((end - start, 2 * STEPS), np.float32)
-    inside = whitened[max(start, 0) : end]
-    values[max(-start, 0) :][: len(inside)] = inside
-    return values.view(np.complex64).ravel()
+    parts = excerpt(whitened.ravel(), start * 2 * STEPS, end * 2 * STEPS)
+    return parts.astype(np.float32).view(np.complex64)
 
 
 def _pool(correlations: NDArray[np.complex64], blocks: int) -> NDArray[np.complex64]:
@@ -118,14 +120,13 @@ def _find_peaks(correlations: NDArray[np.complex64]) -> Iterator[tuple[int, int]
 
     A room's ringing follows an echo's peak on one side. Two tones, or two vowels of one pitch, match on both.
     """
-    power = np.square(np.abs(correlations))
-    for row in np.flatnonzero(power.max(axis=1) > _CLEAR_PEAK).tolist():
-        cells = power[row].reshape(-1, STEPS)
-        peaks, means = cells.max(axis=1), np.pad(cells.mean(axis=1), _FARTHEST, "reflect")
-        for cell in np.flatnonzero(peaks > _CLEAR_PEAK).tolist():
-            if peaks[cell] < peaks[max(cell - _NEAREST, 0) : cell + _NEAREST + 1].max():
-                continue
-            around = means[cell : cell + 2 * _FARTHEST + 1]
-            width = _FARTHEST - _NEAREST + 1
-            if peaks[cell] > _CLEAR_PEAK * min(around[:width].mean(), around[-width:].mean()):
-                yield row, (cell - LONGEST_DELAY) * STEPS + int(cells[cell].argmax())
+    for row, power in enumerate(np.square(np.abs(correlations))):
+        remaining = power.copy()
+        while remaining.max() > _CLEAR_PEAK:
+            column = int(remaining.argmax())
+            start, end = max(column - _PEAK_WIDTH, 0), column + _PEAK_WIDTH
+            flanks = power[max(start - _FLANK_WIDTH, 0) : start], power[end : end + _FLANK_WIDTH]
+            background = min(flank.sum() / len(flank) for flank in flanks if len(flank) >= STEPS)
+            if power[column] == power[start:end].max() and power[column] > _CLEAR_PEAK * background:
+                yield row, column - LONGEST_DELAY * STEPS
+            remaining[start:end] = 0

@@ -10,7 +10,7 @@ from corpus.audio.spans import Range
 
 Mask = NDArray[np.bool_]
 Powers = NDArray[np.float32]
-Value = TypeVar("Value", np.bool_, np.float32)
+Value = TypeVar("Value", np.bool_, np.float32, np.int8)
 
 
 def spread(values: NDArray[Value], before: int, after: int) -> NDArray[Value]:

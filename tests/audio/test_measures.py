@@ -5,6 +5,7 @@ from statistics import median
 
 import numpy as np
 import pytest
+import soundfile
 
 from corpus.audio.edit import resampled, rounded
 from corpus.audio.frames import analyse, echo_ranges, speech_ranges
@@ -13,6 +14,7 @@ from corpus.audio.spans import Span, to_samples, total
 from corpus.audio.wada import wada_snr
 from corpus.fields.declarations import MEASURES
 from tests.builders import conversation
+from tests.calls import generate_call
 
 
 def frames_of(samples, rate=8000):
@@ -35,6 +37,39 @@ def test_snr_is_within_4_db_of_the_added_noise_on_every_side(calls):
 def test_net_speech_fills_most_of_a_partys_turns_and_no_more(calls):
     shares = [measure(side).net_seconds / float(row["turn_seconds"]) for side, row in sides(calls)]
     assert max(shares) <= 1.05 and median(shares) >= 0.75
+
+
+def test_net_speech_is_close_to_the_transcribed_turns_of_every_conversation(shared):
+    turns = list(csv.DictReader((shared / "conversations/transcripts.csv").read_text().splitlines()))
+    shares = []
+    for path in sorted((shared / "conversations/calls").iterdir()):
+        frames = analyse([soundfile.read(path, dtype="int16")[0]], 8000, 32256)
+        for channel, side in zip("ab", frames, strict=True):
+            own = [row for row in turns if (row["file"], row["channel"]) == (path.name, channel)]
+            transcribed = sum(float(row["end"]) - float(row["start"]) for row in own)
+            shares.append(measure(side).net_seconds / transcribed)
+    assert len(shares) == 40 and min(shares) >= 0.75 and max(shares) <= 1.15
+
+
+@pytest.mark.parametrize(("seconds", "size"), [(0.05, 3000), (0.5, 150)], ids=["click", "breath"])
+def test_a_click_or_a_breath_is_sound_but_not_speech(seconds, size):
+    samples = np.r_[generate_call(0, snr_db=50).samples[:, 0], np.zeros(16000)]
+    envelope = np.hanning(round(seconds * 8000))
+    start = len(samples) - 8000
+    samples[start : start + len(envelope)] = (
+        size * envelope * np.random.default_rng(0).normal(size=len(envelope))
+    )
+    frames = frames_of(samples)
+    assert frames.sound[start // 240 :].any() and not frames.speech[start // 240 :].any()
+
+
+def test_a_quiet_or_whispered_side_has_as_much_speech_as_a_loud_one():
+    voice = generate_call(0).voices[:, 0]
+    random = np.random.default_rng(0)
+    noise, whisper = random.normal(0, 3, len(voice)), voice * random.normal(0, 0.1, len(voice))
+    loud = measure(frames_of(voice + noise)).net_seconds
+    for other in (voice / 20, whisper):
+        assert measure(frames_of(other + noise)).net_seconds == pytest.approx(loud, rel=0.1)
 
 
 def test_both_hold_with_the_deliverys_spans_too(calls, shared):
