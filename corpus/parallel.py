@@ -137,7 +137,7 @@ def bounded_map(
 
 def spread(
     work: Callable[[Item], Result], items: Sequence[Item], discard: Callable[[Result], None] | None = None
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """For many short jobs, which threads would spend waiting for the GIL. They go to processes, some at a time.
 
     A few are done here, since starting processes would cost more. If it ends early, `discard` gets each result

@@ -67,6 +67,9 @@ def _looks_like_a_value(text: str) -> bool:
     return bool(_NUMBER_OR_DATE.fullmatch(text) or _OTHER_VALUE.fullmatch(text))
 
 
-def for_spreadsheet(text: str) -> str:
-    """Spells text as the listings of release 0.1.0 did."""
-    return printable("'" + text if text.lstrip().startswith(_FORMULA_STARTS) else text)
+def readings(text: str) -> set[str]:
+    """Gives all that a listing of this text can read back as. None of them is a change that somebody made."""
+    # Release 0.1.0 spelled out control characters without marking the cell, and marked no apostrophe.
+    as_in_old_listings = printable(MARK + text if text.lstrip().startswith(_FORMULA_STARTS) else text)
+    without_mark = to_cell(text).removeprefix(MARK)  # some spreadsheets drop it
+    return {text, from_cell(as_in_old_listings.strip()), from_cell(without_mark)}

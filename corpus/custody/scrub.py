@@ -80,10 +80,7 @@ def scrub(corpus: Corpus) -> None:
 
 def _scrub_sqlite(connection: Connection) -> None:
     connection.exec_driver_sql("VACUUM")
-    connection.exec_driver_sql(f"PRAGMA busy_timeout={PATIENCE_MS}")
-    # With a reader open, this answers "busy" instead of raising.
-    busy = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
-    if busy:
+    if not database.empty_wal(connection.engine, PATIENCE_MS / 1000):
         raise NotFinished("another program is reading the database. Close it, and repeat this command.")
 
 

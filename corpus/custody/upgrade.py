@@ -60,7 +60,8 @@ def _repair_all(corpus: Corpus, pending: Sequence[str], result: Upgrade, progres
             recordings = list(load_recordings(corpus, connection, batch).values())
         done: list[Reanalysis] = []
         try:
-            for outcome in spread(partial(_try_reanalysis, corpus.vault), recordings):
+            discard = partial(_delete_reanalysis, corpus.vault)
+            for outcome in spread(partial(_try_reanalysis, corpus.vault), recordings, discard):
                 if isinstance(outcome, Reanalysis):
                     done.append(outcome)
                 else:
@@ -78,6 +79,12 @@ def _try_reanalysis(vault: Vault, recording: Recording) -> Reanalysis | str:
         return reanalyse(vault, recording)
     except (Damaged, BadInput) as error:
         return f"recording {recording.id}: {error}"
+
+
+def _delete_reanalysis(vault: Vault, outcome: Reanalysis | str) -> None:
+    if isinstance(outcome, Reanalysis):
+        for unused in outcome.objects:
+            vault.delete(unused.id)
 
 
 def _commit(corpus: Corpus, done: Sequence[Reanalysis], unheard: Container[str]) -> None:

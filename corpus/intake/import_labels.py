@@ -26,15 +26,15 @@ from corpus.records.labels import stored_value
 from corpus.records.rules import find_newly_shared_speakers, lacking
 from corpus.records.snapshot import Recording, Side
 from corpus.sheets.bulk import in_bulk
-from corpus.sheets.cells import parse_channel
-from corpus.sheets.columns import LABEL_COLUMNS, NOTHING
+from corpus.sheets.cells import is_nothing, parse_channel
+from corpus.sheets.columns import LABEL_COLUMNS
 from corpus.sheets.faults import Faults
 from corpus.sheets.options import AS_SAVED, SheetOptions
 from corpus.sheets.reader import missing_column, read_sheet
 from corpus.sheets.sheet import Sheet
 from corpus.store.corpus import Corpus
 from corpus.store.roster import Right
-from corpus.text import for_spreadsheet
+from corpus.text import readings
 
 Columns = Mapping[str, list[Value | None]]
 
@@ -135,7 +135,7 @@ def _columns(corpus: Corpus, sheet: Sheet, fields: tuple[Field, ...]) -> Columns
 
 def _value(corpus: Corpus, field: Field, text: str) -> Value | None:
     # R writes NA for a missing value, and na is the code of Nauruan.
-    if text in NOTHING and plain(text) not in map(plain, field.values):
+    if is_nothing(text) and plain(text) not in map(plain, field.values):
         return None
     return stored_value(corpus, field, text)
 
@@ -146,15 +146,15 @@ def _given(
     """Each side's labels and remarks, under the first of its rows."""
     first = {side.id: index for index, side in reversed(sides.items())}
     given: dict[int, dict[str, Value]] = {index: {} for index in sorted(first.values())}
-    remarks: list[Value | None] = sheet.parse("remarks", lambda text: None if text in NOTHING else text)
+    remarks: list[Value | None] = sheet.parse("remarks", lambda text: None if is_nothing(text) else text)
     for name, column in {**_columns(corpus, sheet, corpus.fields.side), "remarks": remarks}.items():
         texts, hashed = sheet.text(name), name != "remarks" and corpus.fields.columns[name].type == "code"
         for index, side in sides.items():
             if (value := column[index]) is None:
                 continue
             old = (side.text(corpus.keys, "remarks") or None) if column is remarks else side.labels.get(name)
-            # A listing that is imported again has a code's hash, and text made safe for a spreadsheet.
-            if old != value and isinstance(old, str) and texts[index] == for_spreadsheet(old):
+            # A listing that is imported again has a code's hash, and may spell text in another way.
+            if old != value and isinstance(old, str) and texts[index] in readings(old):
                 value = old
             if given[row := first[side.id]].setdefault(name, value) != value:
                 sheet.fault(index, f"{name} differs from that in row {sheet.rows[row]}, of the same side.")

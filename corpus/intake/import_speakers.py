@@ -18,14 +18,14 @@ from corpus.records.speakers import (
     speaker_labels,
     speaker_names,
 )
-from corpus.sheets.cells import as_words
-from corpus.sheets.columns import NOTHING
+from corpus.sheets.cells import as_words, is_nothing
 from corpus.sheets.faults import Faults
 from corpus.sheets.sheet import Sheet
 from corpus.store import tables
 from corpus.store.corpus import Corpus
 from corpus.store.roster import Right
 from corpus.store.transaction import Transaction
+from corpus.text import Verbatim, readings
 
 # As a name, any of these would make one speaker of everyone whom nobody could name.
 _NOBODY = re.compile(
@@ -95,7 +95,8 @@ class SheetSpeakers:
         known = speaker_names(self._corpus, self._connection)
         ids = {(name.case, name_key(name.text)): name.speaker for name in known}
         shown = {name.speaker: name.text for name in reversed(known)}
-        own = {(name.speaker, name_key(name.text)) for name in known}
+        own = {(name.speaker, name_key(as_words(text))) for name in known for text in readings(name.text)}
+        own |= {(name.speaker, name_key(name.text)) for name in known}
         named: dict[int, tuple[int | None, str]] = {}
         for index, side in sides.items():
             if not (key := keys[index]):
@@ -154,7 +155,7 @@ def _key(text: str) -> str:
     """Empty for a placeholder."""
     if len(text) > MAX_NAME:
         raise BadInput(f"has more than {MAX_NAME} characters.")
-    if text.startswith("#") and text.endswith(("!", "?")):
+    if text.startswith("#") and text.endswith(("!", "?")) and not isinstance(text, Verbatim):
         raise BadInput(f'"{text}" is a spreadsheet\'s error, and not a name.')
     key = name_key(as_words(text))
-    return "" if text in NOTHING or _NOBODY.fullmatch(key) or not any(map(str.isalnum, key)) else key
+    return "" if is_nothing(text) or _NOBODY.fullmatch(key) or not any(map(str.isalnum, key)) else key

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
@@ -135,15 +136,22 @@ def rewrite(
 def _render(corpus: Corpus, pairs: list[Pair], objects: list[Stored], progress: Progress) -> list[Pair]:
     due = [pair for pair in pairs if needs_audio(*pair)]
     done: dict[str, Pair] = {}
-    for (old, _), (new, made) in zip(due, spread(partial(_rendered, corpus.vault), due), strict=True):
-        objects += made
-        done[old.id] = old, new
-        progress(len(done), len(due))
+    results = spread(partial(_rendered, corpus.vault), due, partial(_delete_rendered, corpus.vault))
+    with closing(results):
+        for (old, _), (new, made) in zip(due, results, strict=True):
+            objects += made
+            done[old.id] = old, new
+            progress(len(done), len(due))
     return [done.get(pair[0].id, pair) for pair in pairs]
 
 
 def _rendered(vault: Vault, pair: Pair) -> tuple[Recording, list[Stored]]:
     return rendered(vault, *pair)
+
+
+def _delete_rendered(vault: Vault, result: tuple[Recording, list[Stored]]) -> None:
+    for unused in result[1]:
+        vault.delete(unused.id)
 
 
 def _unmoved(connection: Connection, pairs: Sequence[Pair]) -> bool:

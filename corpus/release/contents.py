@@ -16,6 +16,7 @@ from corpus.fields.declarations import MEASURES
 from corpus.parallel import Progress, spread
 from corpus.records.attestation import unsound
 from corpus.records.repairs import require_repaired
+from corpus.records.rules import find_shared_speakers
 from corpus.records.snapshot import load_sides
 from corpus.release.clips import Clip, Made, clip_of, clip_rows, make
 from corpus.sheets.bulk import in_bulk
@@ -59,6 +60,9 @@ class Contents:
             recordings = load_sides(corpus, connection, batch)
             faults |= unsound(corpus, connection, recordings)
             for id, recording in recordings.items():
+                for shared in find_shared_speakers(recording):
+                    if id in shared.sides:
+                        faults[id] = shared.explain()
                 self.clips |= {name: clip_of(recording, id, name, cut) for name, cut in wanted[id].items()}
         if faults:
             shown = [f"side {id}: {fault}" for id, fault in sorted(faults.items())[:_FAULTS_SHOWN]]

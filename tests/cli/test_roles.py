@@ -96,7 +96,7 @@ def prepared(tmp_path_factory, cli):
         (delivery,) = (row["id"] for row in all_rows(corpus)["deliveries"] if row not in earlier)
         words = {
             "speaker": scene.speaker,
-            "other": side_of(corpus, scene.birch).speaker,
+            "other": side_of(corpus, scene.cedar).speaker,
             "delivery": delivery,
         }
     for name, text in {

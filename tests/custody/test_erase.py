@@ -97,7 +97,7 @@ def test_the_other_party_stays_usable_without_the_echo(scene, cli):
     )
     edit = Edit(scene.unknown, speaker=birch.speaker, labels={"language": "eng"}, step="submit")
     change(corpus, "annotate", [edit])
-    change(corpus, "verify", [Edit(scene.unknown, step="accept")])
+    change(corpus, "verify", [Edit(scene.unknown, step="accept", heard=1)])
     assert not released_samples(corpus, scene.unknown)[ASH_SPEAKS].any()
     assert check(corpus).faults == []
 
@@ -299,7 +299,7 @@ def test_an_erasure_names_one_channel_calls_with_the_speakers_number(scene, cli)
 
 def test_a_speaker_who_has_lost_their_sides_can_be_found_and_erased(scene, cli):
     for side in (scene.ash, scene.ash_again):
-        annotate(scene.corpus, side, "Birch")
+        annotate(scene.corpus, side, "Elm")
     listed = json.loads(cli(*scene.at, "speakers", "--reveal", "--format", "json").stdout)
     (ash,) = (row for row in listed if row["speaker_name"] == "Ash")
     assert (ash["speaker"], ash["sex"], ash["sides"]) == (scene.speaker, "male", 0)

@@ -17,7 +17,7 @@ FORK = multiprocessing.get_context("fork")
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 
 
-def annotator(folder, identity, index, speaker, start, ingested, done):
+def annotator(folder, identity, index, parties, start, ingested, done):
     """Annotates until the queue is empty and the ingest has ended, and verifies others' work between."""
     with (
         Corpus.open(folder, identity) as corpus,
@@ -28,7 +28,7 @@ def annotator(folder, identity, index, speaker, start, ingested, done):
         while True:
             last_round = ingested.is_set()
             if side := desk.next():
-                side.attribute(speaker)
+                side.attribute(parties[side.stored.index])
                 for spans in (1, 2):
                     side.set_spans(
                         [Span(1000 * n + index, 1000 * n + 500, "anonymise") for n in range(spans)]
@@ -37,7 +37,8 @@ def annotator(folder, identity, index, speaker, start, ingested, done):
                 side.finish(regardless=True)
                 done.put(("annotated", side.id, index))
             elif side := second.next():
-                side.finish(regardless=True)
+                side.hear(side.sounding)
+                side.finish()
                 done.put(("verified", side.id, index))
             elif last_round:
                 return
@@ -60,12 +61,12 @@ def test_eight_annotators_and_an_ingest_lose_no_edit_and_share_no_side(lab, tmp_
         add_call(lab, conversation(4, seed))
         (folder := tmp_path / "calls" / str(seed % 4)).mkdir(parents=True, exist_ok=True)
         soundfile.write(folder / f"{seed}.wav", conversation(4, 100 + seed), 8000, "PCM_16")
-    speaker = create_speaker(lab, None, "Ash", {"sex": "male"})
+    parties = [create_speaker(lab, None, name, {"sex": "male"}) for name in ("Ash", "Birch")]
     start, ingested, done = FORK.Barrier(9), FORK.Event(), FORK.SimpleQueue()
     team = [FORK.Process(target=manager, args=(lab.folder, tmp_path / "calls", start, ingested))]
     for index in range(8):
         with join(lab, "annotator", f"annotator {index}") as theirs:
-            arguments = lab.folder, theirs.identity, index, speaker, start, ingested, done
+            arguments = lab.folder, theirs.identity, index, parties, start, ingested, done
         team.append(FORK.Process(target=annotator, args=arguments))
     lab.close()  # a connection must not cross a fork
     for process in team:

@@ -93,7 +93,8 @@ def test_every_bad_row_is_listed_at_once_and_nothing_is_stored(lab, one, write):
     ]
     for row, (cause, problem) in enumerate(zip(causes, refusal.value.problems, strict=False), 3):
         assert problem.startswith(f"s.csv row {row}: ") and cause in problem
-    assert "noise differs" in refusal.value.problems[6] and entries(lab) == before
+    assert "same speaker" in refusal.value.problems[6]
+    assert "noise differs" in refusal.value.problems[7] and entries(lab) == before
 
 
 def test_rows_of_files_that_are_not_there_can_be_passed_over(lab, one, write):
@@ -163,6 +164,7 @@ def test_an_annotated_side_cannot_get_a_speaker_without_a_sex(lab, verified, wri
 
 def test_an_import_does_not_submit_what_an_annotator_has_begun(lab, one, write):
     speaker = annotate(lab, one[1], "Al")
+    change(lab, "annotate", [Edit(one[1], step="discard", note="a second microphone")])
     change(lab, "annotate", [Edit(one[0], speaker=speaker, labels={"language": "eng"})], annotating=True)
     import_labels(lab, write("file,channel,noise", "one,a,no"))
     assert side_of(lab, one[0]).state == "new"
@@ -313,9 +315,9 @@ def test_a_sheet_of_another_kind_is_refused(lab, one, write):
         import_labels(lab, write(SPANS, "one,a,1,2,exclude"))
 
 
-def test_a_numeric_name_is_one_speaker_and_being_on_both_sides_is_pointed_out(lab, one, write):
-    result = import_labels(lab, write("file,channel,speaker", "one,a,12", "one,b,12.0"))
-    assert result.new_speakers == 1 and "both sides of 1 recording" in result.notes[0]
+def test_a_numeric_name_is_one_speaker_and_so_cannot_be_on_both_sides(lab, one, write):
+    with pytest.raises(Problems, match=r"row 3: .* same speaker"):
+        import_labels(lab, write("file,channel,speaker", "one,a,12", "one,b,12.0"))
 
 
 def test_a_mapping_can_be_saved_and_used_again(lab, one, write, cli, tmp_path):

@@ -83,7 +83,9 @@ def test_a_full_disk_stops_the_run_cleanly_and_repeating_finishes_it(lab, calls,
         if full == "vault"
         else mock.patch.object(Transaction, "log", side_effect=refusal)
     )
-    with fault, pytest.raises(CorpusError, match=r"(?s)disk is full.*Repeating"):
+    # Only forked workers share the mock, and an earlier test may have left a thread.
+    forking = mock.patch("threading.active_count", return_value=1)
+    with fault, forking, pytest.raises(CorpusError, match=r"(?s)disk is full.*Repeating"):
         ingest(lab, [calls])
     assert vault_is_tidy(lab) and bool(stored(lab)) == (full == "vault")
     repeat_finishes(lab, calls, 40)

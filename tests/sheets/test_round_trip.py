@@ -16,7 +16,7 @@ from corpus.records.merging import merge_speakers
 from corpus.sheets import delimited
 from corpus.sheets.options import AS_SAVED
 from corpus.sheets.reader import sheet_from
-from tests.builders import add_call, all_rows, annotate, new_corpus
+from tests.builders import add_call, all_rows, annotate, new_corpus, side_of
 
 COLUMNS = ["side", "speaker_name", "remarks"]
 PIECES = [*"=+-@'\"\\,;| \t\r\n\0\x1b\x85\xa0\u2028\u202enu01.e/:%#!", "NA", "N/A", "TRUE", "\\n", "Mar", "é"]
@@ -98,3 +98,54 @@ def test_a_listing_that_is_imported_unedited_keeps_a_merge(tmp_path, cli):
         (tmp_path / "sides.csv").write_text(listing)
         cli("-C", corpus.folder, "import", "labels", tmp_path / "sides.csv", "--replace")
         assert all_rows(corpus) == before
+
+
+# Each text, and its cell in a listing of release 0.1.0.
+OLD_CELLS = {
+    "+447700900500 user": "'+447700900500 user",
+    "'t Hart": "'t Hart",
+    "'=x": "'=x",
+    "one\ttwo\nthree": "one\\ttwo\\nthree",
+    "-a\x1bb": "'-a\\x1bb",
+    "=C:\\new": "'=C:\\new",
+    "12.0": "12.0",
+    "007": "007",
+    "NA": "NA",
+}
+
+
+@pytest.mark.parametrize("listing", ["as written", "saved again", "of release 0.1.0"])
+def test_awkward_names_and_remarks_are_no_change_when_imported_again(tmp_path, cli, listing):
+    with new_corpus(tmp_path / "lab") as corpus:
+        rows = [COLUMNS]
+        for text, cell in OLD_CELLS.items():
+            side = add_call(corpus)[0]
+            annotate(corpus, side, text, remarks=f"{text} ")
+            rows.append([side, cell, f"{cell} "])
+        written = cli(
+            "-C",
+            corpus.folder,
+            "sides",
+            "--reveal",
+            "--format",
+            "csv",
+            "--columns",
+            "side,speaker_name,remarks",
+        ).stdout
+        data = {
+            "as written": written.encode(),
+            "saved again": as_a_spreadsheet_saves(written),
+            "of release 0.1.0": "\n".join(map(",".join, rows)).encode(),
+        }
+        (tmp_path / "sides.csv").write_bytes(data[listing])
+        before = all_rows(corpus)
+        cli("-C", corpus.folder, "import", "labels", tmp_path / "sides.csv", "--replace")
+        assert all_rows(corpus) == before
+
+
+def test_a_marked_cell_is_stored_though_it_looks_like_no_value(tmp_path, cli):
+    with new_corpus(tmp_path / "lab") as corpus:
+        side = add_call(corpus)[0]
+        (tmp_path / "sides.csv").write_text(listed([[side, "NA", "-"]]))
+        cli("-C", corpus.folder, "import", "labels", tmp_path / "sides.csv")
+        assert side_of(corpus, side).speaker and side_of(corpus, side).text(corpus.keys, "remarks") == "-"
