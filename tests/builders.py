@@ -102,6 +102,10 @@ def verify(corpus, *sides):
     change(corpus, "verify", [Edit(side, step="accept", heard=1) for side in sides])
 
 
+def approve_sides(corpus, *sides):
+    change(corpus, "approve", [Edit(side, step="approve") for side in sides])
+
+
 def side_of(corpus, side):
     return load_side(corpus, side).side(side)
 

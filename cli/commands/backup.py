@@ -67,6 +67,7 @@ def restore(
 ) -> None:
     """Make a working corpus from a backup and its passphrase, with you as a manager."""
     from corpus.cli.output import note, progress_bar, say
+    from corpus.cli.upgrading import run_upgrade
     from corpus.custody import restore as restoring
     from corpus.store.corpus import Corpus
     from corpus.store.identity import Identity
@@ -80,6 +81,7 @@ def restore(
         note(
             "Repeat every erasure, restriction and removal of a member that was made since: the backup has none."
         )
+        run_upgrade(folder)
         _check(corpus, [])
 
 

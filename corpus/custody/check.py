@@ -9,8 +9,10 @@ from sqlalchemy import Connection, func, select
 from corpus.custody.check_log import log_faults
 from corpus.custody.check_vault import Proof, vault_faults
 from corpus.custody.witnesses import Witness
+from corpus.errors import count
 from corpus.parallel import Progress, bounded_map, no_progress, processes
 from corpus.records.attestation import unsound
+from corpus.records.repairs import list_pending
 from corpus.records.rules import find_shared_speakers
 from corpus.records.snapshot import Recording, load_recordings
 from corpus.store import database, log, tables
@@ -43,6 +45,10 @@ def check(corpus: Corpus, witnesses: Iterable[Witness] = (), progress: Progress 
             in_vault += found
             progress(min(done * _FILES_A_TASK, len(hashes)), len(hashes))
         faults[:0] = [*_database_faults(connection), *log_faults(corpus, connection, witnesses)]
+        if pending := list_pending(connection):
+            faults.append(
+                f"{count(len(pending), 'recording')} must still be repaired by `corpus db upgrade`."
+            )
         entries = log.read_head(connection).seq
         sides = connection.scalar(select(func.count()).select_from(tables.sides)) or 0
     with corpus.read() as connection:  # a file that was replaced meanwhile is no fault

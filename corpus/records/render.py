@@ -16,10 +16,8 @@ from corpus.audio.stream import Samples
 from corpus.records.released import open_released, preamble
 from corpus.records.snapshot import Recording, Release, Side
 from corpus.records.source import source_blocks, source_frames
-from corpus.records.zeroing import find_lasting_echo, find_unchecked_echo, zeroed_for_good
+from corpus.records.zeroing import find_lasting_echo, find_unchecked_echo
 from corpus.store.vault import Stored, Vault
-
-__all__ = ["zeroed_for_good"]
 
 
 @dataclass(frozen=True)
@@ -46,15 +44,9 @@ class Material:
         copies = tee(source_blocks(self.vault, self.recording), len(sides))
         return [_channel(blocks, side.index) for blocks, side in zip(copies, sides, strict=True)]
 
-    def gone(self, side: Side) -> list[Range]:
-        return self.recording.destroyed_echo(side)
-
     def _released(self, side: Side) -> Iterator[Samples]:
         with open_released(self.vault, side) as released:
             yield from released.blocks()
-
-
-echo_on = find_unchecked_echo
 
 
 def needs_audio(old: Recording, new: Recording) -> bool:
