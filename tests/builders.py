@@ -187,7 +187,10 @@ def large_corpus(folder, sides, verified=0.8, seed=0, own_audio=False, **options
             recordings, rows, labels = [], [], []
             for _ in batch:
                 first = draw.randrange(len(people))
-                pair = [people[first], people[(first + len(cases) * draw.randint(1, 9)) % len(people)]]
+                step = (
+                    len(cases) * draw.randint(1, 9) % len(people) or 1
+                )  # to someone else, mostly in that case
+                pair = [people[first], people[(first + step) % len(people)]]
                 numbers = [corpus.keys.pseudonym("number", f"+447700{person.id}") for person in pair]
                 call = {
                     "id": new_id(),

@@ -40,7 +40,9 @@ def digest(recording: Recording, side: Side, version: int = DIGEST_VERSION) -> s
     if version == 1:
         return _hash(facts)
     # A name's echo is zeroed on the channels that it was not marked on, so it matters which one that was.
-    facts.append({one.channel: covered(one.spans, "anonymise") for one in recording.sides})
+    facts.append(
+        [(one.channel, *name) for one in recording.sides for name in covered(one.spans, "anonymise")]
+    )
     return f"{version}:{_hash(facts)}"
 
 

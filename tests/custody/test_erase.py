@@ -31,6 +31,7 @@ from tests.builders import (
 from tests.custody.scene import ASH_NAME, BIRCH_NAME, SOURCES, fill
 
 ASH_SPEAKS, BIRCH_SPEAKS = slice(2000, 11_000), slice(23_000, 27_000)
+LATER_ECHO = slice(36_000, 42_000)  # of Ash, far from any name
 
 
 def on_disk(corpus):
@@ -163,9 +164,9 @@ def test_a_restricted_speaker_neither_leaves_nor_echoes(scene, cli, tmp_path):
     cli(*scene.at, "restrict", "--speaker", scene.speaker, "--reason", "an objection")
     cli(*scene.at, "export", scene.request, tmp_path / "out")
     assert set(Export(tmp_path / "out").sides("test")["side"].to_pylist()) == {scene.birch, scene.cedar}
-    assert not released_samples(scene.corpus, scene.birch)[ASH_SPEAKS].any()
+    assert not released_samples(scene.corpus, scene.birch)[np.r_[ASH_SPEAKS, LATER_ECHO]].any()
     cli(*scene.at, "restrict", "--speaker", scene.speaker, "--lift")
-    assert np.array_equal(released_samples(scene.corpus, scene.birch)[7000:9000], SOURCES[0][7000:9000, 1])
+    assert np.array_equal(released_samples(scene.corpus, scene.birch)[LATER_ECHO], SOURCES[0][LATER_ECHO, 1])
     assert check(scene.corpus).faults == []
 
 
@@ -239,13 +240,16 @@ def test_after_sealing_only_more_can_be_taken_away(scene, cli, tmp_path):
         assert "sealed" in cli(*scene.at, *arguments, status=1).stderr
     before = released_samples(corpus, scene.birch)
     change(corpus, "verify", [Edit(scene.ash, spans=[ASH_NAME, Span(24_000, 25_000, "anonymise")])])
-    expected = before.copy()
-    expected[24_000:25_000] = 0
-    assert np.array_equal(released_samples(corpus, scene.birch), expected) and not np.array_equal(
-        before, expected
-    )
+    after = released_samples(corpus, scene.birch)
+    name_and_echo = slice(24_000, 29_000)
+    assert before[name_and_echo].any() and not after[name_and_echo].any()
+    assert np.array_equal(after, np.where(after == 0, 0, before))
+    assert np.array_equal(after[:4000], before[:4000]) and np.array_equal(after[46_000:], before[46_000:])
     erase_ash(scene, cli)
-    assert expected[7000:9000].any() and not released_samples(corpus, scene.birch)[ASH_SPEAKS].any()
+    assert (
+        before[LATER_ECHO].any()
+        and not released_samples(corpus, scene.birch)[np.r_[ASH_SPEAKS, LATER_ECHO]].any()
+    )
     assert check(corpus).faults == []
 
 

@@ -37,14 +37,26 @@ def subset(out, name):
     return pd.read_parquet(out / f"{name}.parquet")
 
 
-def test_every_name_is_zero_on_both_channels_and_every_other_sample_is_the_sources(delivered, shared, cli):
+def test_every_name_and_its_echo_are_zero_and_every_other_sample_is_the_sources(delivered, shared, cli):
     origin, out, zeros = origins(cli, delivered / "lab"), delivered / "out", 0
+    echoes = subset(out, "spans").query("kind == 'echo'")
+    names = [span for span in sheet(shared, "spans") if span["kind"] == "anonymise"]
     sides = pd.concat([subset(out, "calibration"), subset(out, "test")])
     for side in sides.itertuples():
         samples, rate = soundfile.read(out / side.audio, dtype="int16")
         assert rate == 8000
-        assert np.array_equal(samples, anonymised(shared, *origin[side.side]))
-        assert np.count_nonzero(samples == 0) == round(side.zeroed_seconds * 8000)  # A-law has no zero
+        file, channel = origin[side.side]
+        expected = anonymised(shared, file, channel)
+        assert np.count_nonzero(expected == 0) == round(side.zeroed_seconds * 8000)  # A-law has no zero
+        in_call = [name for name in names if name["file"] == file]
+        for echo in echoes[echoes.side == side.side].itertuples():
+            assert any(
+                float(n["start"]) - 0.1 < echo.start < echo.end < float(n["end"]) + 2.6 for n in in_call
+            )
+            expected[round(echo.start * 8000) : round(echo.end * 8000)] = 0
+        assert np.array_equal(samples, expected)
+        for end in (round(float(name["end"]) * 8000) for name in in_call if name["channel"] != channel):
+            assert not samples[end : end + 4000].any()
         zeros += side.zeroed_seconds > 0
     assert len(sides) > 140 and zeros > 80
 

@@ -48,7 +48,10 @@ def test_edited_audio_is_the_source_without_its_spans(small, built, tmp_path):
     out, (a, b) = exported(small, tmp_path / "out"), built.calls[0]
     name, tone = np.r_[NAME.start : NAME.end], np.r_[TONE.start : TONE.end]
     assert np.array_equal(out.audio(a)[0], np.delete(built.samples[a], np.r_[name, tone]))
-    assert np.array_equal(out.audio(b)[0], np.delete(built.samples[b], name))
+    echo = out.spans().query("side == @b and kind == 'echo'")
+    assert echo.start.min() > NAME.start / 8000 - 0.1 and 0.5 < echo.end.max() - NAME.end / 8000 < 2.6
+    echoes = [np.r_[round(row.start * 8000) : round(row.end * 8000)] for row in echo.itertuples()]
+    assert np.array_equal(out.audio(b)[0], np.delete(built.samples[b], np.concatenate([name, *echoes])))
     assert out.sides("test").seconds[a] == len(out.audio(a)[0]) / 8000
     assert out.spans().set_index("side").loc[a].values.tolist() == [
         ["anonymise", 0.625125, 0.875375],

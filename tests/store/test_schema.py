@@ -46,8 +46,8 @@ def fields_from(tmp_path, toml):
 def populated(tmp_path, database):
     with new_corpus(tmp_path / "lab", database=database, fields=fields_from(tmp_path, OWN_FIELDS)) as corpus:
         corpus.sides = [side for _ in range(2) for side in add_call(corpus, case="Elm", numbers=("1", "2"))]
-        for side in corpus.sides[:3]:
-            annotate(corpus, side, spans=[Span(10, 900, "anonymise")], line="mobile", order=0.1)
+        for side, name in zip(corpus.sides, ["Ash", "Birch", "Ash"], strict=False):
+            annotate(corpus, side, name, spans=[Span(10, 900, "anonymise")], line="mobile", order=0.1)
         verify(corpus, *corpus.sides[:2])
         yield corpus
 
