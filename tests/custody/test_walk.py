@@ -425,7 +425,7 @@ class Walk(RuleBasedStateMachine):
         assert unchanged[SPEAKS[side.channel]].all()
 
 
-def walk():
+def walk(number=1):
     """Gives how often each step was done, or met each refusal."""
     outcomes = Counter()
     # Shrinking would replay a failing walk hundreds of times.
@@ -436,15 +436,26 @@ def walk():
         suppress_health_check=list(HealthCheck),
         report_multiple_bugs=False,
     )
-    run_state_machine_as_test(seed(1)(lambda: Walk(outcomes)), settings=options)
+    run_state_machine_as_test(seed(number)(lambda: Walk(outcomes)), settings=options)
     return outcomes
 
 
-def test_every_step_has_the_result_or_the_refusal_that_the_model_predicts():
-    outcomes = walk()
+def find_untried(outcomes):
+    """The steps that were only ever refused, and the main refusals that never came up."""
     done = {step for step, outcome in outcomes if outcome == "done"}
-    assert done == {step for step, _ in outcomes}, "a step was never anything but refused"
-    assert {SEALED, FOR_MANAGERS, SHARED, NOT_ANNOTATED, ERASED_FILE} <= {outcome for _, outcome in outcomes}
+    met = {outcome for _, outcome in outcomes}
+    main_refusals = {SEALED, FOR_MANAGERS, SHARED, NOT_ANNOTATED, ERASED_FILE}
+    return ({step for step, _ in outcomes} - done) | (main_refusals - met)
+
+
+def test_every_step_has_the_result_or_the_refusal_that_the_model_predicts():
+    outcomes = Counter()
+    # What a seed gives depends on the version of Hypothesis, so it takes as many as are needed.
+    for number in range(1, 6):
+        outcomes += walk(number)
+        if not find_untried(outcomes):
+            break
+    assert find_untried(outcomes) == set()
 
 
 def test_the_walk_fails_if_erasing_is_always_refused(monkeypatch):
