@@ -1,16 +1,16 @@
 """Exports a request: plans it, proves its sides, logs it, and only then writes."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from corpus.disk import require_vacant, whole_folder
-from corpus.errors import BadInput, Problems, Stale, count
+from corpus.errors import BadInput, Problems
 from corpus.exports import layout
 from corpus.exports.manifest import LogHead, Manifest, versions
 from corpus.exports.writer import ExportWriter
 from corpus.parallel import Progress, no_progress
-from corpus.records.holding import held_sides, other_person_faults
+from corpus.records.holding import other_person_faults
 from corpus.release import formats
 from corpus.release.contents import Contents, in_batches
 from corpus.release.datasheet import datasheet
@@ -72,21 +72,8 @@ def export(
         formats.write_tables(writer, manifest, wanted)
         writer.text(layout.DATASHEET, datasheet(plan, contents, audio))
         manifest = writer.listed(manifest)
-        _require_none_held(corpus, contents.sides)
         head = log_written(corpus, plan.seen, contents.sides, manifest)
-        _require_none_held(corpus, contents.sides)  # a hold may have come just before that entry
         return Written(plan, writer.finish(manifest.model_copy(update={"log": head})))
-
-
-def _require_none_held(corpus: Corpus, sides: Collection[str]) -> None:
-    """A side can become held without being changed, by a restriction or a correction elsewhere."""
-    with corpus.read() as connection:
-        held = held_sides(connection).intersection(sides)
-    if held:
-        raise Stale(
-            f"While this export ran, {count(len(held), 'side')} of it turned out to be perhaps a restricted "
-            "speaker's, so it was not written. Repeat the command."
-        )
 
 
 def _require_few_enough(plan: Plan) -> None:

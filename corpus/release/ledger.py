@@ -12,6 +12,7 @@ from sqlalchemy import Connection, func, select
 
 from corpus.errors import Stale, count
 from corpus.exports.manifest import LogHead, Manifest
+from corpus.records.holding import held_sides
 from corpus.records.repairs import find_zeroed
 from corpus.store import log, tables
 from corpus.store.corpus import Corpus
@@ -149,11 +150,12 @@ def last_changes(connection: Connection, after: int) -> dict[str, int]:
 
 
 def restrictions(connection: Connection) -> dict[str, bool]:
-    """For each side that exists, whether its speaker is restricted."""
+    """For each side that exists, whether its speaker is restricted or, since it is held, may be."""
     query = select(tables.sides.c.id, tables.speakers.c.restricted).outerjoin_from(
         tables.sides, tables.speakers
     )
-    return {side: bool(restricted) for side, restricted in connection.execute(query)}
+    held = held_sides(connection)
+    return {side: bool(restricted) or side in held for side, restricted in connection.execute(query)}
 
 
 def _require_unchanged(connection: Connection, seen: int, sides: Collection[str]) -> None:
@@ -163,6 +165,13 @@ def _require_unchanged(connection: Connection, seen: int, sides: Collection[str]
         raise Stale(
             f"Someone changed {count(len(changed), 'side')} of this export while it ran, so it was not "
             "written. Repeat the command."
+        )
+    # A side can become held without being changed, by a restriction or a correction elsewhere.
+    held = held_sides(connection).intersection(sides)
+    if held:
+        raise Stale(
+            f"While this export ran, {count(len(held), 'side')} of it turned out to be perhaps a restricted "
+            "speaker's, so it was not written. Repeat the command."
         )
 
 
