@@ -55,8 +55,8 @@ def _report_sides(totals: Totals) -> None:
         )
     if totals.alone:
         say(
-            "The other party of these sides was destroyed earlier, so a late echo could be told only by its low "
-            f"level. Listen to them for a second voice: {_list(totals.alone)}"
+            "The other party of these sides was destroyed earlier, so a late echo could be told only by its level "
+            f"and timing. Listen for a second voice, and for spans that took too much: {_list(totals.alone)}"
         )
 
 

@@ -9,15 +9,18 @@ from corpus.audio.activity import WORD_GAP
 from corpus.audio.edit import side_by_side
 from corpus.audio.frames import Frames, analyse, pack
 from corpus.audio.masks import runs_with, spread, to_ranges, touched
-from corpus.audio.spans import Range, covered, subtract, support
+from corpus.audio.spans import Range, Span, covered, subtract, support
 from corpus.audio.stream import Audio, Samples
 from corpus.records.render import Material, measure_side, write_releases, write_source
+from corpus.records.rules import tidied
 from corpus.records.snapshot import Recording, Side
 from corpus.records.source import source_blocks
 from corpus.records.zeroing import find_lasting_echo, find_unchecked_echo
 from corpus.store.vault import Stored, Vault
 
 _LONGEST_ECHO_SECONDS = 2.5
+_SHORTEST_USUAL_TURN_SECONDS = 1.4  # With the 0.85 s of zeros that 0.1.0 put around it.
+_FEWEST_TURNS = 3
 _LOUD_PERCENTILE = 90  # of the frames with speech
 _OWN_VOICE_DB = -9  # From those loud frames. An echo is at least 6 dB below its source, and seldom so near.
 
@@ -63,7 +66,7 @@ def reanalyse(vault: Vault, old: Recording) -> Reanalysis:
         new, source = _write_source(material, new, channels)
         objects += source
 
-    zeroed = [side.id for side in old.sides if _gains_zeros(old, side, {**lasting_echo, **echo})]
+    zeroed = [side.id for side in old.sides if _gains_zeros(old, new, side, {**lasting_echo, **echo})]
     return Reanalysis(old, new, objects, zeroed, alone)
 
 
@@ -94,7 +97,9 @@ def _lose_echo(recording: Recording, side: Side, frames: Frames) -> Side:
         # That party's spans became this side's, and were zeroed in its samples.
         if _has_digital_silence(frames, (start, end)):
             lost.append((start, min(end + longest_echo, recording.samples)))
-    return replace(side, lost=tuple(support(lost)))
+    # These may hold this party's own speech too, so they become spans, which an annotator can take back.
+    suspect = [Span(*sound, "anonymise") for sound in _find_interrupting_sound(frames, side.lost)]
+    return replace(side, lost=tuple(support(lost)), spans=tidied([*side.spans, *suspect]))
 
 
 def _has_digital_silence(frames: Frames, span: Range) -> bool:
@@ -117,6 +122,25 @@ def _find_faint_sound(frames: Frames, known_echo: Iterable[Range]) -> list[Range
     return to_ranges(faint, frames.hop, frames.samples)
 
 
+def _find_interrupting_sound(frames: Frames, known_echo: Sequence[Range]) -> list[Range]:
+    """Finds the sounds that cut known echo short, where that happened so often that they are echo themselves.
+
+    Release 0.1.0 zeroed from the start of the other party's turn until this party spoke, and took a late echo for
+    this party's speech. Its zeros then lasted only as long as the delay, where they otherwise last for a turn.
+    """
+    lengths = [(end - start) / frames.rate for start, end in known_echo]
+    if len(lengths) < _FEWEST_TURNS or np.median(lengths) > _SHORTEST_USUAL_TURN_SECONDS:
+        return []
+    cut_short = [
+        (start, end)
+        for (start, end), seconds in zip(known_echo, lengths, strict=True)
+        if seconds < _LONGEST_ECHO_SECONDS
+    ]
+    just_after = spread(touched(cut_short, frames.hop, len(frames.rows)), 0, WORD_GAP)
+    utterances = spread(frames.sound, WORD_GAP, WORD_GAP)
+    return to_ranges(runs_with(utterances, just_after), frames.hop, frames.samples)
+
+
 def _write_source(
     material: Material, new: Recording, channels: Sequence[Frames]
 ) -> tuple[Recording, list[Stored]]:
@@ -127,6 +151,6 @@ def _write_source(
     return replace(new, frames_object=stored.id), [stored]
 
 
-def _gains_zeros(old: Recording, side: Side, new_echo: Mapping[str, list[Range]]) -> bool:
+def _gains_zeros(old: Recording, new: Recording, side: Side, new_echo: Mapping[str, list[Range]]) -> bool:
     old_echo = side.release.echo if side.release else side.lost
-    return bool(subtract(new_echo[side.id], [*old.anonymised, *old_echo]))
+    return bool(subtract([*new.anonymised, *new_echo[side.id]], [*old.anonymised, *old_echo]))

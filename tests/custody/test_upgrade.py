@@ -74,6 +74,27 @@ def test_the_upgrade_zeroes_a_late_name_and_changes_no_other_sample(lab, fate):
         assert set(lab.vault.ids()) == set(live)
 
 
+@pytest.mark.parametrize("gain_db", [-6, -20])
+def test_the_upgrade_zeroes_the_late_echo_of_a_party_who_was_erased_before_it(lab, gain_db):
+    call = generate_call(1, 40, into_b=[Echo(0.7, gain_db)], double_talk=0)
+    until_the_echo = [(start, start + round(0.65 * RATE)) for start, _ in call.turns[0]]
+    with as_first_release(lab), mock.patch.object(survivors, "echo_ranges", return_value=until_the_echo):
+        a, b = add_call(lab, call.samples)
+        caller = annotate(lab, a, "caller")
+        annotate(lab, b, "called")
+        approve_sides(lab, a, b)
+        erase(lab, plan_erasure(lab, "speaker", caller), "asked")
+
+    def measure_echo_left():
+        echo = call.echoes[:, 1] ** 2
+        return echo[released_samples(lab, b) != 0].sum() / echo.sum()
+
+    assert measure_echo_left() > 0.8
+    upgrade.upgrade_corpus(lab.folder)
+    assert measure_echo_left() < 0.05
+    assert check(lab).faults == []
+
+
 def test_the_upgrade_and_exports_name_the_exports_that_hold_what_is_now_zeroed(lab, cli, tmp_path):
     with as_first_release(lab):
         add_named_call(lab)
