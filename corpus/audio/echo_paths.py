@@ -26,6 +26,7 @@ _LOUD = 1 / 30  # The share of the source's greatest power from which a frame's 
 _GAIN_SPREAD = 4.0  # How much the gain of one echo varies between frames.
 _LOUDEST_ECHO = 0.5  # As a share of its source's power.
 _BELOW_OWN_VOICE = 0.1
+_UNPROVEN_GAIN = 0.01  # The most that one syllable proves. Two voices of one pitch can match for that long.
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,8 @@ def _measure_paths(source: _Excerpt, target: _Excerpt, leading: Mask, coherence:
     for start, end in to_ranges(bridged(seen, 2 * _HOLD), 1, len(seen)):
         frames = start + np.flatnonzero(seen[start:end])
         gain = _measure_gain(source.power[frames], target.power[frames])
+        if np.count_nonzero(seen) <= _SYLLABLE:
+            gain = min(gain, _UNPROVEN_GAIN)
         paths.append(EchoPath(source.start + start - _HOLD, source.start + end + _HOLD, delay, gain))
     plausible = [path for path in paths if _is_plausible(path, source, target)]
     if paths and not plausible:

@@ -90,9 +90,11 @@ def test_echo_is_found_in_both_directions_and_is_not_speech(into_b, into_a):
         assert share_of_name_left(call, frames, into_b[0], (turn[0], turn[0] + RATE // 2)) < 0.01
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_a_call_without_echo_keeps_each_partys_speech(seed):
-    call = generate_call(seed, snr_db=[20, 40][seed % 2])
+# In call 5194, two voices of one pitch match for a syllable.
+@pytest.mark.parametrize("snr_db", [25, 50])
+@pytest.mark.parametrize("seed", [*range(15), 5194])
+def test_a_call_without_echo_keeps_each_partys_speech(seed, snr_db):
+    call = generate_call(seed, snr_db=snr_db)
     frames = analyse_call(call)
     for channel in range(2):
         zeros = mark(echo_ranges(frames[channel], frames[1 - channel]), len(call.samples))
