@@ -26,7 +26,10 @@ _LOUD = 1 / 30  # The share of the source's greatest power from which a frame's 
 _GAIN_SPREAD = 4.0  # How much the gain of one echo varies between frames.
 _LOUDEST_ECHO = 0.5  # As a share of its source's power.
 _BELOW_OWN_VOICE = 0.1
-_UNPROVEN_GAIN = 0.01  # The most that one syllable proves. Two voices of one pitch can match for that long.
+_MOST_MISSING = 0.1  # The share of the source's loud frames that a steady echo may lack.
+_UNPROVEN_GAIN = (
+    0.01  # The most that is believed of an echo that is brief or has holes, since it may be chance.
+)
 
 
 @dataclass(frozen=True)
@@ -118,7 +121,7 @@ def _measure_paths(source: _Excerpt, target: _Excerpt, leading: Mask, coherence:
     for start, end in to_ranges(bridged(seen, 2 * _HOLD), 1, len(seen)):
         frames = start + np.flatnonzero(seen[start:end])
         gain = _measure_gain(source.power[frames], target.power[frames])
-        if np.count_nonzero(seen) <= _SYLLABLE:
+        if np.count_nonzero(seen) < 2 * _SYLLABLE:
             gain = min(gain, _UNPROVEN_GAIN)
         paths.append(EchoPath(source.start + start - _HOLD, source.start + end + _HOLD, delay, gain))
     plausible = [path for path in paths if _is_plausible(path, source, target)]
@@ -170,7 +173,13 @@ def _stands_alone(likeness: Powers, index: int) -> bool:
 def _confirm_steady_path(source: _Excerpt, target: _Excerpt) -> list[EchoPath]:
     """The path between two excerpts of like levels, if most of the source's syllables do come back, and weaker."""
     path = _measure_steady_path(source, target)
-    return [path] if path.gain > 0 and _is_plausible(path, source, target) else []
+    if path.gain == 0 or not _is_plausible(path, source, target):
+        return []
+    loud = source.power > _LOUD * source.power.max()
+    missing = target.power[loud] < path.gain * source.power[loud] / _GAIN_SPREAD**2
+    if missing.mean() > _MOST_MISSING:
+        return [replace(path, gain=min(path.gain, _UNPROVEN_GAIN))]
+    return [path]
 
 
 def _measure_steady_path(source: _Excerpt, target: _Excerpt) -> EchoPath:

@@ -90,9 +90,9 @@ def test_echo_is_found_in_both_directions_and_is_not_speech(into_b, into_a):
         assert share_of_name_left(call, frames, into_b[0], (turn[0], turn[0] + RATE // 2)) < 0.01
 
 
-# In call 5194, two voices of one pitch match for a syllable.
+# In the last three calls, the two voices match by chance: in pitch for a syllable, or in rhythm.
 @pytest.mark.parametrize("snr_db", [25, 50])
-@pytest.mark.parametrize("seed", [*range(15), 5194])
+@pytest.mark.parametrize("seed", [*range(15), 512, 628, 5233])
 def test_a_call_without_echo_keeps_each_partys_speech(seed, snr_db):
     call = generate_call(seed, snr_db=snr_db)
     frames = analyse_call(call)
