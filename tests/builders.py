@@ -55,6 +55,9 @@ def conversation(seconds=8, seed=0, echo=0.03):
     voices = []
     for channel in range(2):
         phase = 2 * np.pi * np.cumsum(noise.uniform(100, 220) * (1 + 0.1 * np.sin(5 * time))) / RATE
+        phase += np.cumsum(
+            noise.normal(0, 0.05, len(time))
+        )  # Two exact buzzes would pass for each other's echo.
         buzz = sum(np.sin(harmonic * phase) / harmonic for harmonic in range(1, 15))
         turn = (time - 2 * channel) % 4
         voices.append(4000 * buzz * (1 + 0.5 * np.sin(25 * time)) * ((turn > 0.2) & (turn < 1.5)))

@@ -154,16 +154,15 @@ def echo_ranges(own: Frames, other: Frames) -> list[Range]:
 def name_echo_ranges(own: Frames, other: Frames, names: Iterable[Range]) -> list[Range]:
     """What must be zeroed on `own` for good, given the ranges in which a name was spoken on `other`.
 
-    Everything goes for as long as an ordinary or a measured echo lasts. A faint or brief echo can escape measurement,
-    so all but this party's words goes for as long as any echo could last.
+    A brief echo, or one under this party's speech, can escape measurement. So everything goes for as long as any
+    echo could last. It also goes from earlier on, where an echo was measured to come early.
     """
     names = support(names)
-    certain = _extend(names, ORDINARY_DELAY, own)
+    zeros = _extend(names, LONGEST_DELAY, own)
     for found in _select_delays(own, other):
         elsewhere = [(0, found.start * own.hop), (found.end * own.hop, own.samples)]
-        certain += _extend(subtract(names, elsewhere), found.delay, own)
-    possible = spread(touched(names, own.hop, len(own.rows)), 0, _LONGEST_REACH) & ~_find_own_words(own)
-    return support([*certain, *to_ranges(possible, own.hop, own.samples)])
+        zeros += _extend(subtract(names, elsewhere), found.delay, own)
+    return support(zeros)
 
 
 def pause_ranges(own: Frames, others: Iterable[Frames]) -> list[Range]:

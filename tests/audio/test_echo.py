@@ -148,8 +148,9 @@ def test_a_name_runs_on_over_the_other_partys_speech_though_no_echo_was_found():
     start, end = max(call.turns[1], key=lambda turn: turn[1] - turn[0])
     name = (start - RATE // 2, start)
     zeros = name_echo_ranges(b, a, [name])
-    assert not subtract([(name[0], start + round(0.8 * RATE))], zeros)
-    assert subtract([(start + RATE, end)], zeros) == [(start + RATE, end)]
+    assert not subtract([(name[0], start + round(2.3 * RATE))], zeros)
+    later = (start + round(2.5 * RATE), end)
+    assert subtract([later], zeros) == [later]
 
 
 def test_a_name_runs_on_through_the_other_partys_silence_for_the_longest_delay():

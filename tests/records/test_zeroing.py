@@ -33,7 +33,7 @@ ECHOES = st.builds(
     delay=st.floats(0, 2),
     gain_db=st.floats(-35, -6),
     decay=st.sampled_from([0, 0.3, 0.6]),
-    end=st.sampled_from([None, 10]),
+    end=st.sampled_from([None, 6, 10]),
 )
 STEPS = st.permutations(["release a", "release b", "restrict a", "lift a", "erase a"])
 
@@ -114,7 +114,7 @@ def test_without_echo_a_partys_own_speech_away_from_spans_is_kept(seed, snr_db, 
         if erased:
             erase(lab, plan_erasure(lab, "speaker", side_of(lab, a).speaker), "asked")
         exported = export_samples(lab, b)
-    speaking = silence(call.voices[:, 1], [(start, end + RATE)]) != 0
+    speaking = silence(call.voices[:, 1], [(start, end + round(2.5 * RATE))]) != 0
     assert np.mean(exported[speaking] == call.samples[speaking, 1]) > 0.97
 
 
@@ -156,7 +156,8 @@ def test_speech_that_a_names_echo_takes_no_longer_counts_in_net_seconds(lab):
     whole = side_of(lab, b).measures["net_seconds"]
     start = call.turns[1][1][0]
     annotate(lab, a, "caller", [Span(start - RATE // 2, start - RATE // 10, "anonymise")])
-    assert 0.4 < whole - side_of(lab, b).measures["net_seconds"] < 1
+    taken = min(call.turns[1][1][1] - start, 2.3 * RATE) / RATE
+    assert whole - side_of(lab, b).measures["net_seconds"] == pytest.approx(taken, abs=0.3)
 
 
 def test_moving_a_span_to_the_other_channel_in_sql_shows(lab):
