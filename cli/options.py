@@ -1,4 +1,4 @@
-"""What commands share: options, help panels, and the way to the corpus."""
+"""The options that commands on an export share."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -8,6 +8,7 @@ import typer
 
 if TYPE_CHECKING:
     from corpus.fields.conditions import Condition
+    from corpus.formats.options import SheetOptions
     from corpus.store.corpus import Corpus
 
 START = "Start here"
@@ -61,3 +62,113 @@ def conditions(where: list[str] | None, corpus: "Corpus") -> list["Condition"]:
     from corpus.fields.conditions import parse_condition
 
     return [parse_condition(text, corpus.fields) for text in where or ()]
+
+
+_PANEL = "Reading the sheet"
+
+
+class Order(StrEnum):
+    dmy = "dmy"
+    mdy = "mdy"
+    ymd = "ymd"
+
+
+Column = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--column",
+        metavar="HEADER=COLUMN",
+        help='What a header means, as in "A-number=calling_number". Repeat it for more.',
+        rich_help_panel=_PANEL,
+    ),
+]
+Mapping = Annotated[
+    Path | None,
+    typer.Option(
+        "--mapping", metavar="FILE", help="Headers saved by --save-mapping.", rich_help_panel=_PANEL
+    ),
+]
+SaveMapping = Annotated[
+    Path | None,
+    typer.Option(
+        "--save-mapping",
+        metavar="FILE",
+        help="Save the mapped headers for next time.",
+        rich_help_panel=_PANEL,
+    ),
+]
+Dates = Annotated[
+    Order | None,
+    typer.Option(
+        "--dates",
+        case_sensitive=False,
+        help="The order of day, month and year, where the dates do not show it.",
+        rich_help_panel=_PANEL,
+    ),
+]
+Worksheet = Annotated[
+    str | None,
+    typer.Option(
+        "--worksheet", metavar="NAME", help="Which worksheet of a workbook.", rich_help_panel=_PANEL
+    ),
+]
+Encoding = Annotated[
+    str | None,
+    typer.Option(
+        "--encoding",
+        metavar="NAME",
+        help="Such as cp1254, for text that is not UTF-8, UTF-16 or Windows-1252.",
+        rich_help_panel=_PANEL,
+    ),
+]
+
+
+def sheet_options(
+    column: list[str] | None,
+    mapping: Path | None,
+    save_mapping: Path | None,
+    dates: Order | None,
+    worksheet: str | None,
+    encoding: str | None,
+) -> "SheetOptions":
+    from corpus.formats.headers import parse_mapping, read_mapping, write_mapping
+    from corpus.formats.options import SheetOptions
+
+    columns = (read_mapping(mapping) if mapping else {}) | parse_mapping(column or ())
+    if save_mapping:
+        write_mapping(save_mapping, columns)
+    return SheetOptions(columns, dates.value if dates else None, worksheet, encoding)
+
+
+_SCORES_PANEL = "Spreading the work"
+
+Out = Annotated[Path, typer.Argument(metavar="OUT", help="An export's folder.")]
+Model = Annotated[
+    str,
+    typer.Option(
+        "--model",
+        metavar="M",
+        help="baseline, a WeSpeaker-style .onnx file, or module:function for any model in Python.",
+    ),
+]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="Use this Dask cluster. Its workers must find the export at the same path.",
+        rich_help_panel=_SCORES_PANEL,
+    ),
+]
+Jobs = Annotated[
+    int | None,
+    typer.Option(
+        "--jobs",
+        "-j",
+        min=1,
+        max=4096,
+        metavar="N",
+        help="Sides at a time. Otherwise one on each core.",
+        rich_help_panel=_SCORES_PANEL,
+    ),
+]

@@ -7,10 +7,20 @@ from typing import Annotated, Any
 
 import typer
 
-from corpus.cli.options import Form, Format, Where, example
-from corpus.cli.sheet_options import Column, Encoding, Worksheet, sheet_options
+from corpus.cli.options import (
+    Column,
+    Encoding,
+    Form,
+    Format,
+    Jobs,
+    Out,
+    Scheduler,
+    Where,
+    Worksheet,
+    example,
+    sheet_options,
+)
 from corpus.cli.study_options import Figure, Output, Picture, Scores, Seed, show
-from corpus.cli.validation_options import Jobs, Out, Scheduler
 
 app = typer.Typer()
 
@@ -97,7 +107,7 @@ def stimuli(
     from dataclasses import replace
 
     from corpus.cli.output import progress_bar
-    from corpus.exports.reader import Export
+    from corpus.dataset.reader import Export
     from corpus.studies.excerpts import Treatment
     from corpus.studies.folder import usual_folder
     from corpus.studies.listening_test import UPLOAD
@@ -105,7 +115,7 @@ def stimuli(
     from corpus.studies.recipe import read_recipe
     from corpus.studies.sides import Spread
     from corpus.studies.stimuli import Design, counted, make_stimuli
-    from corpus.validation.score_files import read_scores
+    from corpus.validation.scores import read_scores
 
     export = Export(out)
     caps = Caps(per_speaker, per_speaker_pair, per_side, f0_women, f0_men).over(
@@ -150,10 +160,10 @@ def listen(
     """Take a listening test in the terminal. Every answer is saved at once."""
     from corpus.cli.output import note
     from corpus.errors import CorpusError
+    from corpus.studies.listening.session import ListenerSession
     from corpus.studies.listening_test import ListeningTest
-    from corpus.studies.sitting import Sitting
 
-    sitting = Sitting(ListeningTest(test), listener, list_number)
+    sitting = ListenerSession(ListeningTest(test), listener, list_number)
     if sitting.pair:
         if not (sys.stdin.isatty() and sys.stdout.isatty()):
             raise CorpusError("`corpus study listen` needs a terminal. Over SSH, use `ssh -t`.")
@@ -208,7 +218,7 @@ def listeners(
     from corpus.studies.folder import write_study
     from corpus.studies.listeners import listener_study
     from corpus.studies.listening_test import ListeningTest
-    from corpus.validation.wording import percent
+    from corpus.validation.report.wording import percent
 
     test = ListeningTest(folders[0]) if folders else None
     folder = output or (

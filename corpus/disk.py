@@ -3,6 +3,7 @@
 Other users of the machine get no access to them. What the group gets is left to the umask.
 """
 
+import hashlib
 import os
 import secrets
 import shutil
@@ -145,3 +146,8 @@ def _settle(path: Path) -> None:
         with suppress(OSError):  # FAT, and some shares, keep no modes
             path.chmod(mode & ~stat.S_IRWXO)
     sync(path)
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -135,7 +135,7 @@ def bounded_map(
             future.add_done_callback(abandon)
 
 
-def spread(
+def map_in_processes(
     work: Callable[[Item], Result], items: Sequence[Item], discard: Callable[[Result], None] | None = None
 ) -> Generator[Result, None, None]:
     """For many short jobs, which threads would spend waiting for the GIL. They go to processes, some at a time.

@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import suppress
+from unicodedata import normalize
 
 # Control characters, line separators, overrides of the writing direction, and undecodable bytes of a path.
 _OBEYED = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -73,3 +74,8 @@ def readings(text: str) -> set[str]:
     as_in_old_listings = printable(MARK + text if text.lstrip().startswith(_FORMULA_STARTS) else text)
     without_mark = to_cell(text).removeprefix(MARK)  # some spreadsheets drop it
     return {text, from_cell(as_in_old_listings.strip()), from_cell(without_mark)}
+
+
+def name_key(name: str) -> str:
+    """Two names of cases, or of speakers in one case, are the same if these are."""
+    return " ".join(normalize("NFKC", name).casefold().split())

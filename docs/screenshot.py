@@ -14,10 +14,10 @@ from pathlib import Path
 from rich.cells import cell_len
 from rich.style import Style
 
-from corpus.annotation.desk import Desk
-from corpus.annotation.listing import Catalogue
+from corpus.annotation.session import Session
 from corpus.audio.playback import Player
 from corpus.demo.build import build_demo
+from corpus.records.side_search import SideSearch
 from corpus.store.corpus import Corpus
 from corpus.tui.app import DeskApp
 from corpus.tui.palette import BACK, TEXT
@@ -87,11 +87,11 @@ class Speakers:
 async def annotate(folder, columns=160, rows=46):
     """Listens to a side for a while, zeroes one stretch and excludes another."""
     speakers = Speakers()
-    with Corpus.open(folder) as corpus, Desk(corpus, "annotate") as desk:
+    with Corpus.open(folder) as corpus, Session(corpus, "annotate") as desk:
         app = DeskApp(lambda: (desk, Player(speakers)))
         async with app.run_test(size=(columns, rows)) as pilot:
             await app.settled()
-            app.work.run("open", Catalogue(corpus).find("new")[0][0].side)
+            app.work.run("open", SideSearch(corpus).find("new")[0][0].side)
             await pilot.press("+", "space")
             for seconds, key in ((0.4, "["), (0.8, "z"), (1.4, "["), (0.9, "x"), (1.0, "escape")):
                 speakers.play(seconds)

@@ -2,8 +2,8 @@
 
 from alembic import context
 
-from corpus.store.desk_tables import claims
 from corpus.store.labels import TABLE_NAMES
+from corpus.store.tables import claims
 
 context.configure(
     connection=context.config.attributes["connection"],

@@ -6,9 +6,9 @@ from pathlib import Path
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema
 
-from corpus.exports.manifest import Manifest
-from corpus.fields.file import FieldsFile
-from corpus.subsets.request_file import RequestFile
+from corpus.dataset.manifest import Manifest
+from corpus.formats.fields_file import FieldsFile
+from corpus.subsets.request import RequestFile
 
 MODELS: dict[str, type[BaseModel]] = {"fields": FieldsFile, "request": RequestFile, "manifest": Manifest}
 

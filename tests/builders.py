@@ -16,27 +16,29 @@ from corpus.audio.frames import analyse, pack
 from corpus.audio.measures import measure
 from corpus.migrations import versions
 from corpus.records import speakers
-from corpus.records.attestation import digest
-from corpus.records.cases import ensure_cases
-from corpus.records.changes import Edit, change
-from corpus.records.files import sealed_name
-from corpus.records.released import open_released, preamble
-from corpus.records.snapshot import load_recordings, load_side
+from corpus.records.attestation import digest_side
+from corpus.records.calls import ensure_cases
+from corpus.records.changes import Edit, save_edits
+from corpus.records.deliveries import encrypt_file_name
+from corpus.records.recording_rows import load_recordings, load_side
+from corpus.records.stored_audio import open_released, pack_preamble
 from corpus.store import log, tables
 from corpus.store.corpus import Corpus
-from corpus.store.database import batches, reading, writing
-from corpus.store.identity import Identity
+from corpus.store.creation import create_corpus
+from corpus.store.database import batches, list_known_revisions, reading, writing
 from corpus.store.ids import channel_name, new_id
+from corpus.store.keys import Identity
 from corpus.store.members import add_member
-from corpus.store.schema import known_revisions
 
 RATE = 8000
 MARCH_2024 = 1_709_294_400
 
 
-def new_corpus(folder, **options):
-    return Corpus.create(
-        folder, **{"region": "GB", "timezone": "Europe/London", "name": "manager", **options}
+def new_corpus(folder, database="", **options):
+    return create_corpus(
+        folder,
+        database_url=database,
+        **{"region": "GB", "timezone": "Europe/London", "name": "manager", **options},
     )
 
 
@@ -78,7 +80,7 @@ def add_call(corpus, samples=None, case=None, numbers=(None, None), start=None, 
         row = _recording(recording, _delivery(tx), samples, objects[1].id) | {"start": start}
         row |= {"calling_number": hashed[0], "called_number": hashed[1]}
         tx.insert(tables.recordings, [row | {"case": case and ensure_cases(tx, [case])[case]}])
-        sealed = sealed_name(corpus.keys, sha256, name or f"{recording}.wav")
+        sealed = encrypt_file_name(corpus.keys, sha256, name or f"{recording}.wav")
         original = {"sha256": sha256, "recording": recording, "name": sealed, "object": objects[0].id}
         tx.insert(tables.originals, [original])
         for index, id in enumerate(ids):
@@ -93,20 +95,22 @@ def annotate(corpus, side, name="Speaker", spans=None, sex="male", annotating=Fa
     """Attributes the side to the speaker of that name in its case, and submits it. Gives the speaker's id."""
     case = load_side(corpus, side).case
     with corpus.read() as connection:
-        known = {found.text: found.speaker for found in speakers.speaker_names(corpus, connection, [case])}
+        known = {
+            found.text: found.speaker for found in speakers.load_speaker_names(corpus, connection, [case])
+        }
     speaker = known.get(name) or speakers.create_speaker(corpus, case, name, {"sex": sex})
     labels = {"language": "eng", **labels}
     edit = Edit(side, speaker=speaker, labels=labels, spans=spans, remarks=remarks, step="submit")
-    change(corpus, "annotate", [edit], annotating=annotating)
+    save_edits(corpus, "annotate", [edit], annotating=annotating)
     return speaker
 
 
 def verify(corpus, *sides):
-    change(corpus, "verify", [Edit(side, step="accept", heard=1) for side in sides])
+    save_edits(corpus, "verify", [Edit(side, step="accept", heard=1) for side in sides])
 
 
 def approve_sides(corpus, *sides):
-    change(corpus, "approve", [Edit(side, step="approve") for side in sides])
+    save_edits(corpus, "approve", [Edit(side, step="approve") for side in sides])
 
 
 def side_of(corpus, side):
@@ -148,7 +152,7 @@ def add_migration(folder, monkeypatch, body):
     """As the next release might. `body` is that of its `upgrade`."""
     (folder := folder / "versions").mkdir()
     head = "import sqlalchemy as sa\nfrom alembic import op\n"
-    head += f"revision, down_revision = '9000', {known_revisions()[-1]!r}"
+    head += f"revision, down_revision = '9000', {list_known_revisions()[-1]!r}"
     (folder / "9000_test.py").write_text(f"{head}\ndef upgrade():{body}")
     monkeypatch.setattr(versions, "__path__", [*versions.__path__, str(folder)])
 
@@ -172,7 +176,7 @@ def large_corpus(folder, sides, verified=0.8, seed=0, own_audio=False, **options
     frames = analyse([samples], RATE, 32767)
     source = samples.tobytes(), pack(frames)
     shared = [corpus.vault.put("source", data) for data in source]
-    audio = preamble(frames[0]) + samples[:, 0].tobytes()
+    audio = pack_preamble(frames[0]) + samples[:, 0].tobytes()
     shared.append(corpus.vault.put("release", audio))
     with corpus.write() as tx, mock.patch("os.fsync"):
         tx.keep([] if own_audio else shared)
@@ -182,7 +186,7 @@ def large_corpus(folder, sides, verified=0.8, seed=0, own_audio=False, **options
             speakers.NewSpeaker(
                 id, cases[n % len(cases)], f"voice {n}", {"sex": draw.choice(["female", "male"])}
             )
-            for n, id in enumerate(speakers.free_ids(tx.connection, max(sides // 7, 2)))
+            for n, id in enumerate(speakers.draw_speaker_ids(tx.connection, max(sides // 7, 2)))
         ]
         speakers.create_speakers(tx, people)
         blank = _recording("", delivery, samples, shared[1].id) | {"samples_object": shared[0].id}
@@ -226,7 +230,7 @@ def large_corpus(folder, sides, verified=0.8, seed=0, own_audio=False, **options
                 ({"side": s, "object": f.id, "echo": b"", "salt": new_id()} for s, f in releases),
             )
             loaded = load_recordings(corpus, tx.connection, [row["id"] for row in recordings]).values()
-            tx.log("approve", marks={s.id: digest(r, s) or None for r in loaded for s in r.sides})
+            tx.log("approve", marks={s.id: digest_side(r, s) or None for r in loaded for s in r.sides})
     return corpus
 
 

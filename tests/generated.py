@@ -7,7 +7,7 @@ import typer
 
 from corpus.cli.app import app
 from corpus.fields.declarations import DESCRIPTION, MEASURES
-from corpus.fields.file import default_fields
+from corpus.formats.fields_file import default_fields
 from corpus.schemas.generate import schema_files
 
 DOCS = Path(__file__).parents[1] / "docs"

@@ -12,7 +12,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from corpus.audio.playback_device import NoSound
+from corpus.audio.playback import NoSound
 
 
 class WoundOutput:
@@ -91,7 +91,7 @@ def pulse_server(sink="module-null-sink sink_name=out format=s16le rate=8000 cha
             mock.patch.dict(
                 os.environ, PULSE_SERVER=f"unix:{folder}/socket", PULSE_COOKIE=f"{folder}/cookie"
             ),
-            mock.patch("corpus.audio.playback_device.BACKENDS", ("PULSEAUDIO",)),
+            mock.patch("corpus.audio.playback.BACKENDS", ("PULSEAUDIO",)),
         ):
             try:
                 wait_for((folder / "socket").exists)

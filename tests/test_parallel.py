@@ -12,27 +12,27 @@ import pytest
 import soundfile
 
 from corpus.errors import CorpusError
-from corpus.parallel import bounded_map, processes, spread
+from corpus.parallel import bounded_map, map_in_processes, processes
 from tests.builders import conversation, large_corpus
 from tests.custody.scene import EVERYTHING
 
 # A user's script, with no `__main__` guard. At each fork it prints how many threads are running.
 WATCH = """
 import os, threading
-from corpus.parallel import spread
+from corpus.parallel import map_in_processes
 os.write(1, b"began\\n")
 os.register_at_fork(before=lambda: os.write(1, b"fork among %d\\n" % threading.active_count()))
 """
 WITH_A_THREAD = """
 threading.Thread(target=threading.Event().wait, daemon=True).start()
-print(sum(spread(abs, range(-20, 0))))
+print(sum(map_in_processes(abs, range(-20, 0))))
 """
 UNDER_TEXTUAL = """
 from textual.app import App
 class Spreading(App):
     def on_mount(self):
         threading.Thread(target=threading.Event().wait, daemon=True).start()  # a real terminal's reader
-        self.exit(sum(spread(abs, range(-20, 0))))
+        self.exit(sum(map_in_processes(abs, range(-20, 0))))
 print(Spreading().run(headless=True))
 """
 
@@ -75,13 +75,13 @@ def write_unless(folder, failing, number):
 def test_what_was_made_and_never_given_is_discarded_when_a_job_fails(tmp_path, failing):
     given = []
     with pytest.raises(ValueError):
-        for path in spread(partial(write_unless, tmp_path, failing), range(300), Path.unlink):
+        for path in map_in_processes(partial(write_unless, tmp_path, failing), range(300), Path.unlink):
             given.append(path)
     assert set(tmp_path.iterdir()) == set(given)
 
 
 def test_what_was_made_and_never_given_is_discarded_when_the_caller_stops(tmp_path):
-    paths = spread(partial(write_unless, tmp_path, None), range(300), Path.unlink)
+    paths = map_in_processes(partial(write_unless, tmp_path, None), range(300), Path.unlink)
     first = next(paths)
     paths.close()
     assert list(tmp_path.iterdir()) == [first]

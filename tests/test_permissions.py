@@ -8,12 +8,11 @@ import sys
 import pytest
 
 from corpus.api import open_corpus
-from corpus.custody.backup import back_up
-from corpus.custody.restore import restore
+from corpus.custody.backup import back_up, restore
 from corpus.demo.build import build_demo
 from corpus.disk import whole_file, whole_folder
-from corpus.sheets.mappings import write_mapping
-from corpus.store.identity import Identity
+from corpus.formats.headers import write_mapping
+from corpus.store.keys import Identity
 from tests.builders import new_corpus
 from tests.custody.scene import fill
 

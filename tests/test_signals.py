@@ -13,7 +13,7 @@ from contextlib import suppress
 import pytest
 
 from corpus.custody.backup import back_up
-from corpus.exports.reader import Export
+from corpus.dataset.reader import Export
 from tests.builders import add_call, large_corpus, new_corpus
 from tests.custody.scene import EVERYTHING
 

@@ -19,7 +19,7 @@ from corpus.tui.keys import COMMANDS, Keymap, key_name
 from corpus.tui.palette import THEME
 
 if TYPE_CHECKING:
-    from corpus.annotation.desk import Desk
+    from corpus.annotation.session import Session
     from corpus.audio.playback import Player
     from corpus.tui.work import WorkScreen
 
@@ -36,7 +36,7 @@ class DeskApp(App[Exception]):
     BINDINGS = [Binding("ctrl+c", "quit", show=False)]  # noqa: RUF012
     work: "WorkScreen"
 
-    def __init__(self, sit: "Callable[[], tuple[Desk, Player]]", keymap: Keymap | None = None) -> None:
+    def __init__(self, sit: "Callable[[], tuple[Session, Player]]", keymap: Keymap | None = None) -> None:
         super().__init__()
         self._sit, self._keys = sit, keymap or Keymap()
         self.title, self.animation_level = "corpus", "none"

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from corpus.annotation.listening import GAINS_DB, PARTIES, SPEEDS, Listening
 from corpus.annotation.marking import Edge, Marking
-from corpus.audio.spans import Kind, Range, subtract
+from corpus.annotation.player import GAINS_DB, PARTIES, SPEEDS, SidePlayer
+from corpus.audio.spans import Range, SpanKind, subtract
 from corpus.errors import NotAllowed
 from corpus.tui.lines import clock
 from corpus.tui.scope import Scope
@@ -15,7 +15,7 @@ _AROUND_SECONDS = 0.7
 
 class Controls:
     def __init__(
-        self, listening: Listening, marking: Marking, scope: Scope, say: Callable[[str], None]
+        self, listening: SidePlayer, marking: Marking, scope: Scope, say: Callable[[str], None]
     ) -> None:
         self._listening, self._marking, self._scope, self._say = listening, marking, scope, say
         self._side = listening.side
@@ -144,7 +144,7 @@ class Controls:
     def widen_end(self) -> None:
         self._hear_edge("end", self._marking.widen("end"))
 
-    def mark(self, kind: Kind, stretches: list[Range]) -> None:
+    def mark(self, kind: SpanKind, stretches: list[Range]) -> None:
         self._marking.mark(kind, *stretches)
         self._say(f"{'Zeroed' if kind == 'anonymise' else 'Excluded'} {self.times(*stretches)}.")
         if self._listening.mode == "loop":

@@ -2,8 +2,8 @@
 
 from rich.text import Text
 
-from corpus.annotation.listing import PAGE, Catalogue, Line
 from corpus.errors import count
+from corpus.records.side_search import PAGE, SideRow, SideSearch
 from corpus.tui.dialogs import Actions, Dialog
 from corpus.tui.lines import clock, fitted, line
 from corpus.tui.palette import MUTED
@@ -17,10 +17,10 @@ class Finder(Dialog[str]):
 
     patience = 0.15
 
-    def __init__(self, catalogue: Catalogue) -> None:
+    def __init__(self, catalogue: SideSearch) -> None:
         super().__init__("Sides", typed="", hint=_HINT, rows=30)
         self._catalogue = catalogue
-        self._pages: dict[int, list[Line]] = {}
+        self._pages: dict[int, list[SideRow]] = {}
         self.filter()
 
     def filter(self) -> None:
@@ -49,7 +49,7 @@ class Finder(Dialog[str]):
         one = self._line(self.cursor) if self.length else None
         return {"enter": ("open", lambda: self.reply(one.side) if one else None)}
 
-    def _line(self, index: int) -> Line | None:
+    def _line(self, index: int) -> SideRow | None:
         page, place = divmod(index, PAGE)
         if page not in self._pages:
             self._pages[page] = self._catalogue.find(self.typed, page)[0]

@@ -5,7 +5,7 @@ from functools import partial
 
 from rich.text import Text
 
-from corpus.annotation.side import OpenSide
+from corpus.annotation.editor import SideEditor
 from corpus.fields.declarations import Field, Value
 from corpus.tui.dialogs import Actions, Dialog
 from corpus.tui.lines import fitted, line
@@ -18,7 +18,7 @@ _OPTIONS_WIDTH = 52
 class Form(Dialog[Field]):
     """A choice is saved as it is made. For any other field it answers with the field, to be typed."""
 
-    def __init__(self, side: OpenSide, start: str | None) -> None:
+    def __init__(self, side: SideEditor, start: str | None) -> None:
         fields = side.corpus.fields
         self._side, self._fields = side, [*fields.side, *(fields.speaker if side.speaker else ())]
         super().__init__("Labels", rows=len(self._fields))

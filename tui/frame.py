@@ -2,8 +2,8 @@
 
 from rich.text import Text
 
-from corpus.annotation.desk import Desk
-from corpus.annotation.listing import local_time
+from corpus.annotation.session import Session
+from corpus.records.side_search import to_local_time
 from corpus.tui.keys import Keymap
 from corpus.tui.lines import apart, hints, joined, line, wrapped
 from corpus.tui.palette import MUTED, SELECT, VOICE
@@ -21,12 +21,12 @@ _HINTS = {
 }
 
 
-def heading(desk: Desk, width: int) -> Text:
+def heading(desk: Session, width: int) -> Text:
     wide = width >= 110
     badge = f" {desk.stage.upper()} ", f"bold reverse {SELECT if desk.stage == 'verify' else VOICE}"
     about = line(desk.corpus.settings.name)
     if side := desk.side:
-        when = local_time(side.corpus, side.stored.call["start"])
+        when = to_local_time(side.corpus, side.stored.call["start"])
         about = joined(
             [
                 (side.case, "bold") if side.case else "",
@@ -39,7 +39,7 @@ def heading(desk: Desk, width: int) -> Text:
     return apart(line(badge, " ", about), line((who, MUTED), click="progress"), width)
 
 
-def key_hints(desk: Desk, keymap: Keymap, selecting: bool, width: int) -> Text:
+def key_hints(desk: Session, keymap: Keymap, selecting: bool, width: int) -> Text:
     def shown(commands: str, room: int) -> Text:
         named = (command.partition("=") for command in commands.split(", "))
         return hints(((keymap.shown(id), word or id, id) for id, _, word in named), room)
@@ -49,7 +49,7 @@ def key_hints(desk: Desk, keymap: Keymap, selecting: bool, width: int) -> Text:
     return apart(shown(_HINTS[which if desk.side else "empty"], width - right.cell_len - 2), right, width)
 
 
-def empty_queue(desk: Desk, reasons: list[str], width: int, height: int) -> list[Text]:
+def empty_queue(desk: Session, reasons: list[str], width: int, height: int) -> list[Text]:
     texts = [line((f"Nothing to {desk.stage} now", "bold")), line()]
     texts += map(line, wrapped("\n".join(reasons), width - 8))
     centred = [line(" " * ((width - text.cell_len) // 2), text) for text in texts]

@@ -9,7 +9,7 @@ from textual.events import Key
 from textual.keys import Keys
 
 from corpus.errors import BadInput, did_you_mean
-from corpus.fields.toml import read_toml
+from corpus.formats.toml import read_toml
 
 
 @dataclass(frozen=True)

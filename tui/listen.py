@@ -10,10 +10,9 @@ from textual.binding import Binding
 from textual.containers import Vertical
 from textual.widgets import Static
 
-from corpus.audio.playback import Player, Playing
-from corpus.audio.playback_cue import Cue
+from corpus.audio.playback import Cue, Player, Playing
 from corpus.errors import CorpusError
-from corpus.studies.sitting import Sitting
+from corpus.studies.listening.session import ListenerSession
 from corpus.tui.palette import FAINT, GOOD, MUTED, TEXT, THEME, VOICE
 
 _WIDTH = 51
@@ -61,7 +60,7 @@ class ListenApp(App[None]):
     ENABLE_COMMAND_PALETTE = False
     BINDINGS = [Binding("q,ctrl+c", "quit", show=False)]  # noqa: RUF012
 
-    def __init__(self, sitting: Sitting, player: Player) -> None:
+    def __init__(self, sitting: ListenerSession, player: Player) -> None:
         super().__init__()
         self.sitting, self.player, self.questions = sitting, player, QUESTIONS[sitting.test.task]
         self.turn: Turn | None = None

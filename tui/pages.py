@@ -5,7 +5,7 @@ from itertools import zip_longest
 
 from rich.text import Text
 
-from corpus.annotation.progress import Progress
+from corpus.annotation.supervision import TeamProgress
 from corpus.errors import count
 from corpus.store.corpus import Corpus
 from corpus.tui.dialogs import Actions, Dialog
@@ -57,7 +57,7 @@ def help_page(keymap: Keymap, width: int) -> Page:
     return Page("Keys", [listen, describe, pointing], [mark, go_on], width)
 
 
-def progress_page(corpus: Corpus, progress: Progress, width: int) -> Page:
+def progress_page(corpus: Corpus, progress: TeamProgress, width: int) -> Page:
     enough = corpus.settings.sides_per_speaker
     states = {
         f"{STATES[name][0]} {name}": (number, STATES[name][1]) for name, number in progress.states.items()
@@ -78,7 +78,7 @@ def progress_page(corpus: Corpus, progress: Progress, width: int) -> Page:
             progress.verifications,
         ),
     ]
-    return Page("Progress", left, right, width)
+    return Page("TeamProgress", left, right, width)
 
 
 def _title(text: str) -> Text:
@@ -95,7 +95,7 @@ def _bars(heading: str, rows: Mapping[str, tuple[int, str]], total: int) -> Sect
     return lines
 
 
-def _languages(corpus: Corpus, progress: Progress) -> Section:
+def _languages(corpus: Corpus, progress: TeamProgress) -> Section:
     field = corpus.fields.columns.get("proficiency")
     levels: list[str | None] = [*(field.values if field else ())]
     levels += {level for _, level in progress.languages} - set(levels)

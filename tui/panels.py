@@ -4,13 +4,13 @@ from textwrap import wrap
 
 from rich.text import Text
 
-from corpus.annotation.listening import Listening
-from corpus.annotation.listing import Line
+from corpus.annotation.editor import SideEditor
 from corpus.annotation.marking import Marking
-from corpus.annotation.side import OpenSide
+from corpus.annotation.player import SidePlayer
 from corpus.audio.spans import covered, subtract
 from corpus.errors import count
 from corpus.fields.declarations import Field, Value
+from corpus.records.side_search import SideRow
 from corpus.text import printable
 from corpus.tui.keys import Keymap
 from corpus.tui.lines import apart, clock, fitted, joined, line, wrapped
@@ -43,12 +43,12 @@ def shown(field: Field, value: Value | None) -> str:
     return "–" if value is None else f"#{str(value)[:6]}" if field.type == "code" else str(value)
 
 
-def notice(side: OpenSide, width: int) -> list[Text]:
+def notice(side: SideEditor, width: int) -> list[Text]:
     """What someone before said or did, which this listener should know first."""
     return _note(side, width) + _first_pass(side)
 
 
-def _note(side: OpenSide, width: int) -> list[Text]:
+def _note(side: SideEditor, width: int) -> list[Text]:
     stored = side.stored
     if not (stored.note or stored.returned or stored.state == "discarded"):
         return []
@@ -58,7 +58,7 @@ def _note(side: OpenSide, width: int) -> list[Text]:
     return [line(badge, " ", (text, EXCLUDE)) for badge, text in zip(badges, note, strict=True)]
 
 
-def _first_pass(side: OpenSide) -> list[Text]:
+def _first_pass(side: SideEditor) -> list[Text]:
     stored = side.stored
     if side.visit.stage != "verify" or stored.state != "annotated":
         return []
@@ -77,7 +77,7 @@ def percent(share: float) -> str:
     return f"{int(share * 100)}%"
 
 
-def transport(listening: Listening, width: int) -> Text:
+def transport(listening: SidePlayer, width: int) -> Text:
     side, wide = listening.side, width >= 110
 
     def setting(text: str, usual: bool, command: str) -> Text:
@@ -107,7 +107,7 @@ def transport(listening: Listening, width: int) -> Text:
     )
 
 
-def speaker_panel(side: OpenSide, keymap: Keymap, width: int, height: int) -> list[Text]:
+def speaker_panel(side: SideEditor, keymap: Keymap, width: int, height: int) -> list[Text]:
     if speaker := side.speaker:
         enough = side.corpus.settings.sides_per_speaker
         has = f"{speaker.sides} of {enough}" if speaker.sides < enough else count(speaker.sides, "side")
@@ -141,7 +141,7 @@ def speaker_panel(side: OpenSide, keymap: Keymap, width: int, height: int) -> li
     return lines
 
 
-def sibling(one: Line, width: int) -> Text:
+def sibling(one: SideRow, width: int) -> Text:
     when = f"{one.start:%d %b %Y %H:%M}" if one.start else one.side
     wide = width >= 50
     progress = fitted(state(one.state), 12) if wide else (STATES[one.state][0] + " ", STATES[one.state][1])
@@ -154,7 +154,7 @@ def sibling(one: Line, width: int) -> Text:
     )
 
 
-def label_panel(side: OpenSide, width: int, height: int) -> list[Text]:
+def label_panel(side: SideEditor, width: int, height: int) -> list[Text]:
     """If they do not all fit, those that are not the usual ones."""
     fields, labels = list(side.corpus.fields.side), side.labels
     remarks = [
@@ -190,7 +190,7 @@ def label_panel(side: OpenSide, width: int, height: int) -> list[Text]:
     return [line(*cells[row::rows]) for row in range(rows)] + rest + remarks
 
 
-def span_panel(side: OpenSide, marking: Marking, keymap: Keymap, height: int) -> list[Text]:
+def span_panel(side: SideEditor, marking: Marking, keymap: Keymap, height: int) -> list[Text]:
     if not side.spans:
         zero, exclude = keymap.shown("zero"), keymap.shown("exclude")
         advice = ["None yet.", "", f"Heard a name? {zero} zeroes it.", f"A tone or another voice? {exclude}."]

@@ -9,10 +9,10 @@ from unicodedata import combining, normalize
 
 from rich.text import Text
 
-from corpus.annotation.evidence import Candidate
-from corpus.annotation.listing import Line
+from corpus.annotation.attribution import Candidate
 from corpus.errors import count
-from corpus.records.cases import name_key
+from corpus.records.side_search import SideRow
+from corpus.text import name_key
 from corpus.tui.dialogs import Actions, Dialog
 from corpus.tui.lines import fitted, line
 from corpus.tui.palette import EXCLUDE, GOOD, MUTED, VOICE
@@ -108,7 +108,9 @@ class SpeakerPicker(Dialog[Pick]):
 class SidePicker(Dialog[set[str]]):
     """Some of a speaker's sides."""
 
-    def __init__(self, heading: str, text: str, lines: Sequence[Line], hear: Callable[[Line], str]) -> None:
+    def __init__(
+        self, heading: str, text: str, lines: Sequence[SideRow], hear: Callable[[SideRow], str]
+    ) -> None:
         super().__init__(heading, text, rows=len(lines))
         self._lines, self._hear, self._hearing = lines, hear, ""
         self._ticked: set[str] = set()

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from corpus.audio.playback_cue import Samples
+from corpus.audio.playback import Samples
 from corpus.tui.canvas import REVERSE, Cells, glyphs
 from corpus.tui.palette import LEVELS
 from corpus.tui.view import View

@@ -6,10 +6,10 @@ from functools import lru_cache, partial
 import numpy as np
 from numpy.typing import NDArray
 
-from corpus.annotation.listening import Listening
 from corpus.annotation.marking import Marking
-from corpus.annotation.tape import Track
-from corpus.audio.spans import Kind, Range, covered
+from corpus.annotation.player import SidePlayer
+from corpus.annotation.tracks import Track
+from corpus.audio.spans import Range, SpanKind, covered
 from corpus.tui import pictures
 from corpus.tui.canvas import BOLD, DIM, REVERSE, Cells, ink
 from corpus.tui.lines import clock
@@ -19,7 +19,7 @@ from corpus.tui.view import View
 GUTTER = 6
 
 # The colour, fill and word of each kind of span. The later is painted over the earlier.
-_KINDS: tuple[tuple[Kind, str, str, str], ...] = (
+_KINDS: tuple[tuple[SpanKind, str, str, str], ...] = (
     ("exclude", EXCLUDE, "╱", "exclude"),
     ("anonymise", ZERO, "█", "zero"),
 )
@@ -47,7 +47,7 @@ class Bands:
 class Scene:
     """One side's. It remembers what takes time to work out."""
 
-    def __init__(self, listening: Listening, marking: Marking, coloured: bool) -> None:
+    def __init__(self, listening: SidePlayer, marking: Marking, coloured: bool) -> None:
         self._listening, self._marking, self._coloured = listening, marking, coloured
         self._side = side = listening.side
         self._peaks = lru_cache(8)(lambda track, view: pictures.peaks(track.samples, view))
@@ -117,7 +117,7 @@ class Scene:
         if selection := self._marking.selection:
             cells.back[:, slice(*view.columns(selection))] = ink(wash(SELECT, 0.3))
 
-    def _marked(self, kind: Kind) -> list[Range]:
+    def _marked(self, kind: SpanKind) -> list[Range]:
         """Gives what is drawn as this kind of span. A name's echo is zeroed with it."""
         return self._side.zeroed if kind == "anonymise" else covered(self._side.spans, kind)
 

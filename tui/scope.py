@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from textual import events
 
-from corpus.annotation.listening import Listening
 from corpus.annotation.marking import Marking
+from corpus.annotation.player import SidePlayer
 from corpus.audio.spans import Range
 from corpus.tui.canvas import Canvas, Cells
 from corpus.tui.scene import GUTTER, Bands, Scene
@@ -20,7 +20,7 @@ class Scope(Canvas):
 
     view: View
 
-    def __init__(self, listening: Listening, act: Callable[[Callable[[], None]], None]) -> None:
+    def __init__(self, listening: SidePlayer, act: Callable[[Callable[[], None]], None]) -> None:
         super().__init__()
         self._listening, self._act = listening, act
         self._scene: Scene | None = None

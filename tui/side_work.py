@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from corpus.annotation.side import OpenSide
-from corpus.annotation.stages import WAITING
+from corpus.annotation.editor import SideEditor
 from corpus.audio.spans import total
 from corpus.errors import BadInput, NotAllowed, count
 from corpus.fields.declarations import Field
-from corpus.fields.languages import parse_language
-from corpus.records.labels import stored_value
+from corpus.fields.values import parse_language
+from corpus.records.labels import to_stored_value
+from corpus.records.visits import WAITING
 from corpus.store.roster import Right
 from corpus.tui.dialogs import Choice, Prompt
 from corpus.tui.form import Form
@@ -24,7 +24,7 @@ _PLAY_THE_REST = ("p", "Play what I have not heard", "play")
 
 
 class SideWork:
-    def __init__(self, work: "WorkScreen", side: OpenSide) -> None:
+    def __init__(self, work: "WorkScreen", side: SideEditor) -> None:
         self._work, self._side, self._corpus = work, side, side.corpus
 
     async def zero(self) -> None:
@@ -156,7 +156,7 @@ class SideWork:
 
     async def _type(self, field: Field) -> None:
         def save(text: str) -> None:
-            self._side.set_value(field, stored_value(self._corpus, field, text))
+            self._side.set_value(field, to_stored_value(self._corpus, field, text))
 
         known = self._work.desk.likely_languages() if field.type == "language" else []
         await self._work.ask(Prompt(title(field).capitalize(), field.help, save, suggestions=known))

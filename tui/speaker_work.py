@@ -5,15 +5,14 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from corpus.annotation.evidence import Candidate, candidates
-from corpus.annotation.listing import Line, lines_of
-from corpus.annotation.side import OpenSide
-from corpus.annotation.splitting import split_speaker
+from corpus.annotation.attribution import Candidate, list_candidates, split_speaker
+from corpus.annotation.editor import SideEditor
 from corpus.errors import BadInput, NotAllowed, count
 from corpus.fields.declarations import Value
 from corpus.records.merging import merge_speakers
+from corpus.records.recording import Side
 from corpus.records.rules import find_shared_speakers
-from corpus.records.snapshot import Side
+from corpus.records.side_search import SideRow, list_sides_of
 from corpus.records.speakers import create_speaker, rename_speaker
 from corpus.store.roster import Right
 from corpus.tui.dialogs import Choice, Prompt
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class SpeakerWork:
-    def __init__(self, work: "WorkScreen", side: OpenSide) -> None:
+    def __init__(self, work: "WorkScreen", side: SideEditor) -> None:
         self._work, self._side, self._corpus = work, side, side.corpus
         self._turns: Counter[str] = Counter()
 
@@ -67,13 +66,15 @@ class SpeakerWork:
 
     def _candidates(self, everywhere: bool = False) -> list[Candidate]:
         with self._corpus.read() as connection:
-            return candidates(self._corpus, connection, self._side.recording, self._side.stored, everywhere)
+            return list_candidates(
+                self._corpus, connection, self._side.recording, self._side.stored, everywhere
+            )
 
-    def _sides(self, one: Candidate) -> list[Line]:
+    def _sides(self, one: Candidate) -> list[SideRow]:
         if one.restricted:
             raise NotAllowed(f"{one.name} is restricted, so their sides cannot be played or changed.")
         with self._corpus.read() as connection:
-            return lines_of(self._corpus, connection, "speaker", one.speaker)
+            return list_sides_of(self._corpus, connection, "speaker", one.speaker)
 
     def _hear(self, one: Candidate) -> str:
         """Each time the next of their sides."""
@@ -86,7 +87,7 @@ class SpeakerWork:
         self._turns[one.speaker] += 1
         return f"{self._play(others[turn])} ({turn + 1} of {len(others)})"
 
-    def _play(self, line: Line) -> str:
+    def _play(self, line: SideRow) -> str:
         self._work.listening.compare(*self._work.desk.tape_to_compare(line.side), line.side)
         return f"▶ {line.name}, " + (f"{line.start:%d %b %Y %H:%M}" if line.start else f"side {line.side}")
 

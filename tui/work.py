@@ -9,14 +9,14 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.screen import Screen
 
-from corpus.annotation.desk import Desk
-from corpus.annotation.listening import Listening
-from corpus.annotation.listing import Catalogue
+from corpus.annotation.editor import SideEditor
 from corpus.annotation.marking import Marking
-from corpus.annotation.progress import progress
-from corpus.annotation.side import OpenSide
+from corpus.annotation.player import SidePlayer
+from corpus.annotation.session import Session
+from corpus.annotation.supervision import measure_progress
 from corpus.audio.playback import Player
 from corpus.errors import BadInput
+from corpus.records.side_search import SideSearch
 from corpus.tui import panels
 from corpus.tui.box import Box
 from corpus.tui.controls import Controls
@@ -51,11 +51,11 @@ class WorkScreen(Screen[None]):
     controls: Controls
     speakers: SpeakerWork
 
-    def __init__(self, app: "DeskApp", desk: Desk, player: Player, keymap: Keymap) -> None:
+    def __init__(self, app: "DeskApp", desk: Session, player: Player, keymap: Keymap) -> None:
         super().__init__()
-        listening = Listening(player)
+        listening = SidePlayer(player)
         self.desk, self.listening, self.keymap, self._desk_app = desk, listening, keymap, app
-        self._side: OpenSide | None = None
+        self._side: SideEditor | None = None
         self._before: str | None = None
         self._doers: list[object] = []
         self._message, self._refused, self._why_empty = "", False, list[str]()
@@ -182,11 +182,11 @@ class WorkScreen(Screen[None]):
         self.open(self._before)
 
     async def find(self) -> None:
-        if side := await self.ask(Finder(Catalogue(self.desk.corpus, self.desk.conditions))):
+        if side := await self.ask(Finder(SideSearch(self.desk.corpus, self.desk.conditions))):
             self.open(side)
 
     async def progress(self) -> None:
-        await self.ask(progress_page(self.desk.corpus, progress(self.desk.corpus), self.size.width))
+        await self.ask(progress_page(self.desk.corpus, measure_progress(self.desk.corpus), self.size.width))
 
     async def help(self) -> None:
         await self.ask(help_page(self.keymap, self.size.width))
@@ -219,7 +219,7 @@ class WorkScreen(Screen[None]):
             self.set_class(not side, "-empty")
             self._why_empty = [] if side else self.desk.why_empty()
 
-    def _load(self, side: OpenSide) -> None:
+    def _load(self, side: SideEditor) -> None:
         self.listening.load(side)
         self._restarts_told = side.restarts
         self.marking = Marking(self.listening)
@@ -261,13 +261,13 @@ class WorkScreen(Screen[None]):
             self._saved, self._saved_at = place, time.monotonic()
             self._desk_app.act(side.save_place)
 
-    def _place(self, side: OpenSide) -> object:
+    def _place(self, side: SideEditor) -> object:
         return side.visit.position, side.visit.speed, side.visit.heard
 
     def _of_side(
         self,
         id: str,
-        source: Callable[[OpenSide, int, int], list[Text]],
+        source: Callable[[SideEditor, int, int], list[Text]],
         basis: Callable[[], object] | None = None,
     ) -> Lines:
         return Lines(

@@ -8,10 +8,68 @@ import typer
 from corpus.cli.options import ANALYSTS, Form, Format, example, open_corpus
 
 if TYPE_CHECKING:
-    from corpus.release.plan import Plan
-    from corpus.release.report import Section
+    from corpus.export.plan import Plan, Section
 
 app = typer.Typer()
+request = typer.Typer(no_args_is_help=True)
+app.add_typer(
+    request,
+    name="request",
+    help="Write a request, which states a case's conditions.",
+    rich_help_panel=ANALYSTS,
+    epilog=example("corpus request new request.toml"),
+)
+
+_Like = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="The case's recording of that end. It is measured, and not stored."),
+]
+_Channel = Annotated[str | None, typer.Option(metavar="a|b", help="The speaker's channel in that file.")]
+_Spans = Annotated[Path | None, typer.Option(metavar="FILE", help="What to leave out of that file.")]
+
+
+@request.command(
+    epilog=example(
+        "corpus request new request.toml",
+        "corpus request new request.toml --like-questioned call.wav --questioned-channel b",
+    )
+)
+def new(
+    context: typer.Context,
+    file: Annotated[
+        Path | None, typer.Argument(metavar="FILE", help="A new file. Without it, standard output.")
+    ] = None,
+    like_known: _Like = None,
+    known_channel: _Channel = None,
+    known_spans: _Spans = None,
+    like_questioned: _Like = None,
+    questioned_channel: _Channel = None,
+    questioned_spans: _Spans = None,
+) -> None:
+    """Write a commented request from the corpus's own fields, and from the case's recordings if given."""
+    from corpus.cli.output import note, say
+    from corpus.dataset.reader import Role
+    from corpus.errors import BadInput
+    from corpus.export.request_template import request_template
+    from corpus.validation.case import CaseFile
+
+    given: dict[Role, tuple[Path | None, str | None, Path | None]] = {
+        "known": (like_known, known_channel, known_spans),
+        "questioned": (like_questioned, questioned_channel, questioned_spans),
+    }
+    for role, (path, channel, spans) in given.items():
+        if (channel or spans) and not path:
+            raise typer.BadParameter(f"--{role}-channel and --{role}-spans go with --like-{role}.")
+    like = {role: CaseFile(path, channel, spans) for role, (path, channel, spans) in given.items() if path}
+    if file and file.exists():
+        raise BadInput(f"{file} already exists, and is never overwritten. Name a new file.")
+    text = request_template(open_corpus(context), like)
+    if file is None:
+        return say(text.rstrip())
+    with file.open("x", encoding="utf-8") as opened:
+        opened.write(text)
+    return note(f"Wrote {file}. Edit it, and then: corpus plan {file}")
+
 
 Request = Annotated[Path, typer.Argument(metavar="REQUEST", help="A TOML file with the case's conditions.")]
 
@@ -22,8 +80,8 @@ def plan(context: typer.Context, request: Request, form: Format = Form.table) ->
     import json
 
     from corpus.cli.output import say, show_rows
-    from corpus.release import plan as planning
-    from corpus.release import report
+    from corpus.export import plan as planning
+    from corpus.export import plan as report
     from corpus.subsets.selection import Unmet
 
     try:
@@ -68,8 +126,8 @@ def export(
 ) -> None:
     """Write a request's calibration, test and reference sets, with their trials, to a folder."""
     from corpus.cli.output import note, progress_bar, show_rows
-    from corpus.release import export as exporting
-    from corpus.release import report
+    from corpus.export import plan as report
+    from corpus.export import write as exporting
 
     corpus = open_corpus(context)
     with progress_bar("Exporting") as progress:
@@ -89,9 +147,9 @@ def exports(context: typer.Context, form: Format = Form.table) -> None:
     """List what left the corpus, for whom and why, and how many of its sides have changed since."""
     from dataclasses import astuple, fields
 
+    from corpus.cli.advice import warn_of_exports
     from corpus.cli.output import show_rows
-    from corpus.cli.upgrading import warn_of_exports
-    from corpus.release.ledger import Exported, list_exports
+    from corpus.export.history import Exported, list_exports
 
     found = list_exports(open_corpus(context))
     show_rows([field.name for field in fields(Exported)], map(astuple, found), form)
@@ -106,7 +164,7 @@ def reproduce(
     from textwrap import indent
 
     from corpus.cli.output import progress_bar, say
-    from corpus.release import reproduce as reproducing
+    from corpus.export import reproduce as reproducing
 
     corpus = open_corpus(context)
     with progress_bar("Checking files") as progress:

@@ -1,5 +1,6 @@
-"""`corpus status`, `corpus sides` and `corpus speakers`."""
+"""tabulate."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -7,6 +8,41 @@ import typer
 from corpus.cli.options import EVERYONE, Form, Format, Where, conditions, example, open_corpus
 
 app = typer.Typer()
+fields = typer.Typer(no_args_is_help=True, help="Show the fields of sides and speakers, or change them.")
+app.add_typer(fields, name="fields", rich_help_panel=EVERYONE, epilog=example("corpus fields show"))
+
+
+@fields.command(epilog=example("corpus fields show --all"))
+def show(
+    context: typer.Context,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Also the columns and measures that every side has.")
+    ] = False,
+    form: Format = Form.table,
+) -> None:
+    """List the fields, with their types and values."""
+    from corpus.cli.output import show_rows
+
+    declared = open_corpus(context).fields
+    shown = declared.columns.values() if everything else declared
+    rows = ((f.name, f.owner, f.type, ", ".join(f.values) or None, f.help or None) for f in shown)
+    show_rows(["field", "of", "type", "values", "help"], rows, form)
+
+
+@fields.command(epilog=example("corpus fields apply fields.toml"))
+def apply(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(help="All of the laboratory's own fields, not only the new ones.")],
+) -> None:
+    """Make the fields the default set plus a file's. No label is ever lost."""
+    from corpus.cli.output import say
+    from corpus.formats.fields_file import read_fields
+    from corpus.store.field_changes import apply_fields
+
+    changes = apply_fields(open_corpus(context), read_fields(file))
+    lines = [f"{kind.capitalize()}: {', '.join(names)}." for kind, names in changes.items() if names]
+    say("\n".join(lines) or "The fields were already so.")
+
 
 Reveal = Annotated[
     bool, typer.Option("--reveal", help="Add what identifies: names, files, remarks. It is logged.")
@@ -34,10 +70,10 @@ def status(context: typer.Context, form: Format = Form.table) -> None:
     from corpus.cli.advice import advise_backup
     from corpus.cli.output import note, say, show_rows
     from corpus.errors import count
-    from corpus.records.overview import overview
+    from corpus.records.listings import load_overview
 
     corpus = open_corpus(context)
-    found = overview(corpus)
+    found = load_overview(corpus)
     if form is Form.json:
         say(
             json.dumps(
@@ -177,3 +213,47 @@ def merge(
         say(f"To be verified again, or approved: {verified}.")
     else:
         say(f"To be verified again by someone else, or approved by a manager: {verified}.")
+
+
+BAR = 40
+
+
+@app.command(
+    rich_help_panel=EVERYONE,
+    epilog=example(
+        "corpus tabulate language proficiency", "corpus tabulate net_seconds", "corpus tabulate sides"
+    ),
+)
+def tabulate(
+    context: typer.Context,
+    field: Annotated[
+        str, typer.Argument(metavar="FIELD", help='For the rows: a field, a measure, or "sides" per speaker.')
+    ],
+    other: Annotated[str | None, typer.Argument(metavar="FIELD", help="For the columns.")] = None,
+    where: Where = None,
+    speakers: Annotated[bool, typer.Option("--speakers", help="Count speakers instead of sides.")] = False,
+    form: Format = Form.table,
+) -> None:
+    """Draw a histogram of one field, or a cross-table of two."""
+    import sys
+
+    from corpus.cli.output import show_rows
+    from corpus.records import tabulate as tabulating
+
+    corpus = open_corpus(context)
+    table = tabulating.tabulate(
+        corpus, [field, other] if other else [field], conditions(where, corpus), speakers
+    )
+    columns = [table.field, *table.columns, "total" if other else table.unit]
+    rows: list[list[object]] = [
+        [label, *cells, total]
+        for label, cells, total in zip(table.rows, table.cells, table.row_totals, strict=True)
+    ]
+    if form is Form.table:
+        rows.append(["total", *table.column_totals, table.total])
+        if not other:
+            block = "█" if sys.stdout.encoding.casefold().startswith("utf") else "#"
+            most = max(table.row_totals, default=0) or 1
+            bars = [block * -(-total * BAR // most) for total in [*table.row_totals, 0]]
+            columns, rows = [*columns, ""], [[*row, bar] for row, bar in zip(rows, bars, strict=True)]
+    show_rows(columns, rows, form)

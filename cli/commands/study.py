@@ -7,9 +7,8 @@ from typing import Annotated
 import typer
 
 from corpus.cli import study_listening
-from corpus.cli.options import VALIDATION, Form, Format, example
+from corpus.cli.options import VALIDATION, Form, Format, Jobs, Model, Out, Scheduler, example
 from corpus.cli.study_options import Figure, Output, Picture, Scores, Seed, show
-from corpus.cli.validation_options import Jobs, Model, Out, Scheduler
 
 app = typer.Typer()
 study = typer.Typer(no_args_is_help=True, help="Study relevant populations, voices, phones and listeners.")
@@ -100,15 +99,15 @@ def populations(
     if embeddings and similarity is Similarity.formants:
         raise typer.BadParameter("Give either --embeddings or --similarity formants.")
     from corpus.cli.output import progress_bar
-    from corpus.exports.reader import Export
+    from corpus.dataset.reader import Export
+    from corpus.models.speaker import load_model
     from corpus.studies.folder import require_usable, usual_folder, write_study
     from corpus.studies.populations import Design, at_one_size, population_study
     from corpus.studies.ranking import REQUEST, rank_speakers, ranking_folder
     from corpus.studies.sides import Spread
     from corpus.validation.case import CaseFile
     from corpus.validation.embeddings import read_embeddings
-    from corpus.validation.models import load_model
-    from corpus.validation.score_files import read_scores
+    from corpus.validation.scores import read_scores
 
     export = Export(out)
     vectors = read_embeddings(export, embeddings) if similarity is Similarity.embeddings else None
@@ -146,7 +145,7 @@ def voice(
 ) -> None:
     """Measure each side's pitch, formants and voice quality, and map the speakers by them."""
     from corpus.cli.output import progress_bar
-    from corpus.exports.reader import Export
+    from corpus.dataset.reader import Export
     from corpus.studies.folder import require_usable, usual_folder, write_study
     from corpus.studies.sides import Spread
     from corpus.studies.voice import by_sex, voice_study
@@ -210,11 +209,11 @@ def phones(
     import functools
 
     from corpus.cli.output import progress_bar
-    from corpus.exports.reader import Export
+    from corpus.dataset.reader import Export
+    from corpus.models.speaker import load_model
     from corpus.studies import phones as library
     from corpus.studies.folder import require_usable, usual_folder, write_study
     from corpus.studies.sides import Spread
-    from corpus.validation.models import load_model
 
     export = Export(out)
     folder = require_usable(output or usual_folder(export, "phones"), "phones")

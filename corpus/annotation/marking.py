@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from corpus.annotation.listening import Listening
-from corpus.audio.spans import Kind, Range, Span, subtract, support
+from corpus.annotation.player import SidePlayer
+from corpus.audio.spans import Range, Span, SpanKind, subtract, support
 from corpus.errors import BadInput
 
 Edge = Literal["start", "end"]
@@ -14,7 +14,7 @@ SPARE_SECONDS = 0.1
 class Marking:
     """The target of a command is the selection or, without one, the chosen span. Make one for each side."""
 
-    def __init__(self, listening: Listening) -> None:
+    def __init__(self, listening: SidePlayer) -> None:
         self._listening, self._side = listening, listening.side
         self._start: int | None = None
         self._end: int | None = None
@@ -81,7 +81,7 @@ class Marking:
             raise BadInput("Nothing has sounded before the playhead. Play on, or select a stretch.")
         return support(map(self._spared, stretches))
 
-    def mark(self, kind: Kind, *stretches: Range) -> None:
+    def mark(self, kind: SpanKind, *stretches: Range) -> None:
         spans = [Span(*stretch, kind) for stretch in stretches]
         self._side.set_spans([*self._side.stored.spans, *spans])
         self.clear()

@@ -8,18 +8,15 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, case, func, select
 
-from corpus.annotation.claims import Holder
-from corpus.annotation.listing import local_time
-from corpus.annotation.passes import passed_away, passed_to, speaks
-from corpus.annotation.stages import WAITING, Stage
-from corpus.annotation.visits import last_visit
 from corpus.errors import count
 from corpus.fields.conditions import Condition
 from corpus.records.holding import held_sides, is_among, not_restricted
-from corpus.records.query import side_select
+from corpus.records.query import select_sides
+from corpus.records.queue import passed_away, passed_to, speaks
+from corpus.records.side_search import to_local_time
+from corpus.records.visits import WAITING, ClaimHolder, Stage, last_visit
 from corpus.store.corpus import Corpus
-from corpus.store.desk_tables import passes
-from corpus.store.tables import recordings, side_annotators, sides
+from corpus.store.tables import passes, recordings, side_annotators, sides
 
 Query = Select[*tuple[Any, ...]]
 
@@ -30,7 +27,9 @@ _DONE = sides.c.state.in_(("annotated", "verified"))
 class Queue:
     """It only looks. A group is a number's sides on the first pass, and a speaker's on the second."""
 
-    def __init__(self, corpus: Corpus, stage: Stage, conditions: Sequence[Condition], holder: Holder) -> None:
+    def __init__(
+        self, corpus: Corpus, stage: Stage, conditions: Sequence[Condition], holder: ClaimHolder
+    ) -> None:
         self._corpus, self._stage, self._conditions, self._holder = corpus, stage, conditions, holder
         self._group = sides.c.number if stage == "annotate" else sides.c.speaker
         self._held = is_among(())  # sides that may be a restricted speaker's, found anew for each choice
@@ -178,7 +177,7 @@ class Queue:
         return free.where(sides.c.id.not_in(away), sides.c.id.not_in(self._own_work()))
 
     def _waiting(self, columns: Sequence[str] = ("side",)) -> Query:
-        query = side_select(self._corpus, self._conditions, columns)
+        query = select_sides(self._corpus, self._conditions, columns)
         return query.where(sides.c.state == WAITING[self._stage], not_restricted())
 
     def _usable(self) -> ColumnElement[bool]:
@@ -191,4 +190,4 @@ class Queue:
         return select(side_annotators.c.side).where(side_annotators.c.member == self._corpus.me.id)
 
     def _day(self, start: int | None) -> date | None:
-        return when.date() if (when := local_time(self._corpus, start)) else None
+        return when.date() if (when := to_local_time(self._corpus, start)) else None

@@ -1,9 +1,9 @@
 """The Python API, for notebooks. `corpus.api.validation` has scoring, calibration and metrics."""
 
-from corpus.api.folder import ExportFolder, read_export
+from corpus.api.dataset import ExportFolder, read_export
 from corpus.api.lab import Lab, PlanTables, open_corpus
 from corpus.errors import BadInput, CorpusError, Damaged, NotAllowed
-from corpus.release.reproduce import Reproduction
+from corpus.export.reproduce import Reproduction
 from corpus.subsets.selection import Unmet
 
 __all__ = [

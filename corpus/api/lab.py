@@ -8,15 +8,15 @@ from typing import Any, Self
 
 import pandas as pd
 
-from corpus.api.folder import ExportFolder, data_frame, read_export
+from corpus.api.dataset import ExportFolder, data_frame, read_export
+from corpus.export import plan as report
+from corpus.export.history import Exported, list_exports
+from corpus.export.plan import Source, plan
+from corpus.export.reproduce import Reproduction, reproduce
+from corpus.export.write import export
 from corpus.fields.conditions import Condition, parse_condition
 from corpus.records.listings import list_speakers
-from corpus.records.query import side_table
-from corpus.release import report
-from corpus.release.export import export
-from corpus.release.ledger import Exported, list_exports
-from corpus.release.plan import Source, plan
-from corpus.release.reproduce import Reproduction, reproduce
+from corpus.records.query import load_side_table
 from corpus.store.corpus import Corpus
 from corpus.store.settings import find_folder
 
@@ -58,7 +58,7 @@ class Lab:
         """A row a side, in any state. Conditions are written as for `--where`."""
         named = [columns] if isinstance(columns, str) else columns or self._corpus.fields.columns
         names = list(dict.fromkeys(self._corpus.fields.column(name).name for name in named))
-        table = side_table(self._corpus, self._conditions(where), list(dict.fromkeys([*names, "side"])))
+        table = load_side_table(self._corpus, self._conditions(where), list(dict.fromkeys([*names, "side"])))
         return data_frame(table.sort_by("side").select(names))
 
     def speakers(self, *where: str) -> pd.DataFrame:

@@ -1,21 +1,19 @@
 """Validation's public functions: on arrays, and on an export. LLRs are natural logarithms."""
 
+from corpus.models.speaker import load_model
 from corpus.validation.bootstrap import bootstrap
 from corpus.validation.bounds import elub
 from corpus.validation.calibration import calibrate
 from corpus.validation.case import CaseFile
-from corpus.validation.comparison import compare_files, compare_scores
-from corpus.validation.embedding import embed
-from corpus.validation.embeddings import read_embeddings, write_embeddings
-from corpus.validation.evaluation import Settings, evaluate
+from corpus.validation.compare import compare_files, compare_scores
+from corpus.validation.embeddings import embed, read_embeddings, write_embeddings
+from corpus.validation.evaluate import Settings, evaluate
 from corpus.validation.folder import read_validation, write_validation
 from corpus.validation.folds import cross_validate
 from corpus.validation.metrics import cllr, cllr_min, eer, metrics
-from corpus.validation.models import load_model
 from corpus.validation.pairs import pair_weights
-from corpus.validation.score_files import read_scores
-from corpus.validation.scoring import score, write_scores
-from corpus.validation.wording import verbal
+from corpus.validation.report.wording import verbal
+from corpus.validation.scores import read_scores, score, write_scores
 
 __all__ = [
     "CaseFile",

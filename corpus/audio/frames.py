@@ -8,15 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corpus.audio.activity import WORD_GAP, describe_channel, judge
 from corpus.audio.coherence import LONGEST_DELAY
-from corpus.audio.echo import DECAY, ORDINARY_DELAY, find_echo_times, find_own_sound
-from corpus.audio.echo_paths import EchoPath, find_paths
+from corpus.audio.echo import DECAY, ORDINARY_DELAY, EchoPath, find_echo_times, find_own_sound, find_paths
 from corpus.audio.edit import regrouped
 from corpus.audio.masks import Mask, Powers, bridged, lasting, runs_with, spread, to_ranges, touched
 from corpus.audio.scan import ROW, Rows, Scanner, hop_at
 from corpus.audio.spans import Range, subtract, support
 from corpus.audio.stream import Samples
+from corpus.audio.vad import WORD_GAP, describe_channel, judge
 from corpus.errors import CorpusError, Damaged
 
 VERSION = 2

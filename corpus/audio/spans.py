@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal
 
-Kind = Literal["anonymise", "exclude", "echo"]
+SpanKind = Literal["anonymise", "exclude", "echo"]
 Range = tuple[int, int]
 
 
@@ -14,7 +14,7 @@ Range = tuple[int, int]
 class Span:
     start: int
     end: int
-    kind: Kind
+    kind: SpanKind
 
     @property
     def range(self) -> Range:
@@ -37,7 +37,7 @@ def support(ranges: Iterable[Range]) -> list[Range]:
     return merged
 
 
-def covered(spans: Iterable[Span], *kinds: Kind) -> list[Range]:
+def covered(spans: Iterable[Span], *kinds: SpanKind) -> list[Range]:
     """The support of the spans of these kinds, or of all when none is named."""
     return support(span.range for span in spans if not kinds or span.kind in kinds)
 

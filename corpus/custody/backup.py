@@ -1,5 +1,6 @@
-"""Backs a corpus up while people work. The passphrase alone opens the backup, through a recovery key in it."""
+"""Makes a working corpus from a backup and its passphrase, on SQLite."""
 
+import getpass
 import glob
 import hashlib
 import io
@@ -8,22 +9,33 @@ import shutil
 import tarfile
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import BinaryIO
 
 from sqlalchemy import select
 
-from corpus.custody.archive import Label, writing_archive
-from corpus.disk import create_file, make_folder, remove_folder, whole_file
-from corpus.errors import BadInput, Stale
+from corpus.custody.backup_file import BackupHeader, archived_files, read_header, writing_archive
+from corpus.disk import (
+    FOLDER_MODE,
+    create_file,
+    make_folder,
+    remove_folder,
+    require_vacant,
+    whole_file,
+    whole_folder,
+)
+from corpus.errors import BadInput, Damaged, Stale
 from corpus.interrupts import interruptible
 from corpus.parallel import Progress, no_progress
-from corpus.store import database, log, tables
+from corpus.store import database, log, migrate, tables
 from corpus.store.corpus import COPIES, VAULT, Corpus
-from corpus.store.identity import Identity
+from corpus.store.creation import require_room
 from corpus.store.ids import new_id
-from corpus.store.members import Member, seat, sign_roster
+from corpus.store.keys import Identity, Keyring
+from corpus.store.members import parse_member_name, save_member, sign_roster
 from corpus.store.migrate import copy_to_file
-from corpus.store.roster import Right
+from corpus.store.roster import Member, Right, list_members, pin_roster, read_history
 from corpus.store.settings import FILE, write_settings
+from corpus.store.vault import Vault
 
 RECOVERY = "recovery-key"
 SHORTEST_PASSPHRASE = 10
@@ -59,7 +71,7 @@ def back_up(corpus: Corpus, path: Path, passphrase: str, progress: Progress = no
     with corpus.write(Right.MANAGE) as tx:  # first, so that an erasure can name a backup that was interrupted
         tx.sweep()
         tx.log("backup begun", {"backup": id}, note=str(path.absolute()))
-    label = Label(id, corpus.id, log.now(), tx.head.seq, tx.head.hash, secrets.token_hex(16))
+    label = BackupHeader(id, corpus.id, log.now(), tx.head.seq, tx.head.hash, secrets.token_hex(16))
     for left in path.parent.glob(f".{glob.escape(path.name)}.partial-*"):  # by a backup that was killed
         left.unlink()
     scratch = corpus.folder / COPIES / f"backup-{id}"
@@ -129,7 +141,77 @@ def _grant_recovery(corpus: Corpus, scratch: Path, id: str) -> Identity:
     engine = database.sqlite_engine(scratch / database.SQLITE_FILE)
     with Corpus(scratch, settings, engine, unpinned) as copy, copy.write(Right.MANAGE) as tx:
         member = Member(recovery.public.id, f"recovery key {id}", "manager")
-        seats = {**copy.history.current.seats, member.id: seat(tx.connection, member, recovery.public)}
+        seats = {**copy.history.current.seats, member.id: save_member(tx.connection, member, recovery.public)}
         sign_roster(tx, "recovery key", {"backup": id}, seats)
     database.close_into_one_file(engine)
     return recovery
+
+
+def check_restorable(path: Path, folder: Path, me: Identity) -> BackupHeader:
+    require_room(folder, me)
+    require_vacant(folder)
+    database.refuse_network_share(folder)
+    return read_header(path)
+
+
+def restore(
+    path: Path,
+    folder: Path,
+    passphrase: str,
+    name: str | None = None,
+    me: Identity | None = None,
+    progress: Progress = no_progress,
+) -> BackupHeader:
+    """The folder appears whole or not at all, with the restorer as a manager."""
+    me = me or Identity.load()
+    label = check_restorable(path, folder, me)
+    with whole_folder(folder) as partial:
+        recovery = _unpack(path, partial, passphrase, progress)
+        migrate.upgrade_schema(partial, recovery)
+        with Corpus.open(partial, recovery) as corpus, corpus.write(Right.MANAGE) as tx:
+            tx.sweep(older_than=0)
+            member = _enrolled(list_members(tx.connection, corpus.history), me, name, label)
+            seats = {
+                id: held for id, held in corpus.history.current.seats.items() if id != recovery.public.id
+            }
+            seats[member.id] = save_member(tx.connection, member, me.public)
+            sign_roster(tx, "restore", {"backup": label.id, "member": member.id}, seats)
+            history = read_history(tx.connection)
+    pin_roster(me, folder, history, anew=True)
+    return label
+
+
+def _unpack(path: Path, folder: Path, passphrase: str, progress: Progress) -> Identity:
+    """The recovery key stays in memory."""
+    vault, recovery = Vault(folder / VAULT, Keyring({})), None
+    vault.folder.mkdir(FOLDER_MODE)
+    for name, content in archived_files(path, passphrase, progress):
+        if name == RECOVERY:
+            recovery = Identity.parse(content.read(1000).decode("ascii", "replace"))
+        elif name in (FILE, database.SQLITE_FILE):
+            _write(content, folder / name)
+        else:
+            _write(content, vault.path(name.removeprefix(f"{VAULT}/")))
+    if recovery is None:
+        raise Damaged(f"{path} has no recovery key.")
+    return recovery
+
+
+def _write(content: BinaryIO, path: Path) -> None:
+    path.parent.mkdir(FOLDER_MODE, exist_ok=True)
+    with create_file(path).open("wb") as file:
+        shutil.copyfileobj(content, file, 1 << 18)
+
+
+def _enrolled(members: list[Member], me: Identity, name: str | None, label: BackupHeader) -> Member:
+    if known := next((member for member in members if member.id == me.public.id), None):
+        return replace(known, role="manager")
+    taken, chosen = (
+        {member.name.casefold() for member in members},
+        parse_member_name(name or getpass.getuser()),
+    )
+    if chosen.casefold() in taken:
+        if name:
+            raise BadInput(f'The log already knows someone as "{name}". Choose another name.')
+        chosen = f"{chosen} (restored {label.id})"
+    return Member(me.public.id, chosen, "manager")

@@ -7,22 +7,22 @@ from typing import Literal
 from sqlalchemy import Connection, select
 
 from corpus.custody.restrict import LIFTED, RESTRICTED
-from corpus.custody.scrub import scrub
-from corpus.custody.survivors import Remainder, forget_parties, remainder
 from corpus.errors import BadInput, Stale
 from corpus.parallel import Progress, bounded_map, no_progress, threads
 from corpus.records import removal
 from corpus.records.attestation import logged_change
-from corpus.records.cases import case_names, name_key
+from corpus.records.calls import load_case_names
 from corpus.records.holding import OTHER_PERSON, find_matches, find_pseudonyms, held_sides
-from corpus.records.saving import save
-from corpus.records.snapshot import Recording, load_recordings, recordings_of
+from corpus.records.recording import Recording
+from corpus.records.recording_rows import find_recordings_of, load_recordings, save_recordings
+from corpus.records.removal import Remainder, forget_parties, render_remainder
 from corpus.store import log, tables
-from corpus.store.corpus import Corpus
+from corpus.store.corpus import Corpus, Transaction
 from corpus.store.roster import Right
-from corpus.store.transaction import Transaction
+from corpus.store.scrub import scrub
+from corpus.text import name_key
 
-Kind = Literal["speaker", "case", "recording"]
+ErasureKind = Literal["speaker", "case", "recording"]
 
 _FINDING = {
     "speaker": "`corpus speakers --reveal` lists their numbers.",
@@ -40,7 +40,7 @@ class Erasure:
     freed         sides that were held for a number, handset or SIM that it took; known only afterwards
     """
 
-    kind: Kind
+    kind: ErasureKind
     id: str
     sides: frozenset[str]
     recordings: list[Recording]
@@ -62,7 +62,7 @@ class Erasure:
         return sorted(filter(None, held - {self.id}))
 
 
-def plan_erasure(corpus: Corpus, kind: Kind, named: str) -> Erasure:
+def plan_erasure(corpus: Corpus, kind: ErasureKind, named: str) -> Erasure:
     """A case is named by its number or its name."""
     corpus.require(Right.MANAGE)
     with corpus.read() as connection:
@@ -81,7 +81,7 @@ def erase(corpus: Corpus, planned: Erasure, reason: str, progress: Progress = no
         remainders = []
         with threads() as executor:
             for left in bounded_map(
-                lambda old: remainder(corpus.vault, old, planned.sides), shared, executor
+                lambda old: render_remainder(corpus.vault, old, planned.sides), shared, executor
             ):
                 remainders.append(left)
                 progress(len(remainders), len(shared))
@@ -103,7 +103,7 @@ def _remove(tx: Transaction, planned: Erasure, remainders: list[Remainder], reas
     with logged_change(tx, "erase", touched, {planned.kind: planned.id, **copies}, reason):
         left = [found.new for found in remainders]
         tx.keep([stored for found in remainders for stored in found.objects])
-        save(tx, [(found.old, found.new) for found in remainders])
+        save_recordings(tx, [(found.old, found.new) for found in remainders])
         removal.remove_sides(tx, planned.sides)
         removal.remove_sources(tx, [new.id for new in left], tombstones=True)
         sources = (
@@ -118,10 +118,10 @@ def _remove(tx: Transaction, planned: Erasure, remainders: list[Remainder], reas
         removal.remove_recordings(tx, whole, tombstones=True)
 
 
-def _id_of(corpus: Corpus, connection: Connection, kind: Kind, named: str) -> str:
+def _id_of(corpus: Corpus, connection: Connection, kind: ErasureKind, named: str) -> str:
     if kind != "case":
         return named
-    by_name = {name_key(name): str(id) for id, name in case_names(corpus, connection).items()}
+    by_name = {name_key(name): str(id) for id, name in load_case_names(corpus, connection).items()}
     id = by_name.get(name_key(named), named)
     if id != named and named in by_name.values():
         raise BadInput(
@@ -130,7 +130,7 @@ def _id_of(corpus: Corpus, connection: Connection, kind: Kind, named: str) -> st
     return id
 
 
-def _plan(corpus: Corpus, connection: Connection, kind: Kind, id: str) -> Erasure:
+def _plan(corpus: Corpus, connection: Connection, kind: ErasureKind, id: str) -> Erasure:
     sides, calls = tables.sides, tables.recordings
     key: str | int = id
     if kind == "case":
@@ -143,10 +143,10 @@ def _plan(corpus: Corpus, connection: Connection, kind: Kind, id: str) -> Erasur
     if connection.scalar(select(table.c.id).where(table.c.id == key)) is None:
         return _earlier(connection, kind, id)
     erased = frozenset(connection.scalars(select(sides.c.id).join(calls).where(column == key)))
-    owners = set(recordings_of(connection, erased).values())
+    owners = set(find_recordings_of(connection, erased).values())
     recordings = list(load_recordings(corpus, connection, owners).values())
     others = {side.id for recording in recordings for side in recording.sides} - erased
-    entries, exports = log.entries_of(connection, erased), _exports(connection, erased)
+    entries, exports = log.find_entries_of(connection, erased), _exports(connection, erased)
     backups = tables.log.c.action.in_(["backup begun", "backup"]), tables.log.c.seq > min(entries, default=0)
     return Erasure(
         kind,
@@ -155,7 +155,7 @@ def _plan(corpus: Corpus, connection: Connection, kind: Kind, id: str) -> Erasur
         recordings,
         exports,
         [export for export in _exports(connection, others) if export not in exports],
-        list(dict.fromkeys(entry.facts["backup"] for entry in log.entries(connection, *backups))),
+        list(dict.fromkeys(entry.facts["backup"] for entry in log.read_entries(connection, *backups))),
         _lookalikes(connection, id, erased) if kind == "speaker" else [],
     )
 
@@ -165,9 +165,9 @@ def _lookalikes(connection: Connection, speaker: str, erased: frozenset[str]) ->
     return sorted({match.side.id for match in matches} - erased)
 
 
-def _earlier(connection: Connection, kind: Kind, id: str) -> Erasure:
-    swept = log.last_entry(connection, "swept")
-    for entry in log.entries(connection, tables.log.c.action == "erase"):
+def _earlier(connection: Connection, kind: ErasureKind, id: str) -> Erasure:
+    swept = log.find_last_entry(connection, "swept")
+    for entry in log.read_entries(connection, tables.log.c.action == "erase"):
         facts = entry.facts
         # A case's name is gone by now, so a repeat that names a case means the one that is unfinished.
         if kind in facts and (
@@ -179,12 +179,12 @@ def _earlier(connection: Connection, kind: Kind, id: str) -> Erasure:
 
 
 def _exports(connection: Connection, sides: Iterable[str]) -> list[str]:
-    entries = log.entries_of(connection, sides)
+    entries = log.find_entries_of(connection, sides)
     exports = connection.execute(select(tables.exports).order_by(tables.exports.c.first_entry))
     return [row.id for row in exports if not entries.isdisjoint(range(row.first_entry, row.last_entry + 1))]
 
 
 def _forget_why_restricted(tx: Transaction, speaker: str) -> None:
     """By the speaker, since the sides that they had then may be someone else's by now."""
-    found = log.entries(tx.connection, tables.log.c.action.in_([RESTRICTED, LIFTED, OTHER_PERSON]))
+    found = log.read_entries(tx.connection, tables.log.c.action.in_([RESTRICTED, LIFTED, OTHER_PERSON]))
     tx.forget_notes([entry.seq for entry in found if entry.facts["speaker"] == speaker])

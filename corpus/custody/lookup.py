@@ -9,12 +9,12 @@ from corpus.store.corpus import Corpus
 from corpus.store.database import batches
 from corpus.store.roster import Right
 
-Kind = Literal["number", "imei", "imsi"]
+IdentifierKind = Literal["number", "imei", "imsi"]
 
 _COLUMNS = ("side", "recording", "channel", "state", "case", "speaker", "start", "seconds")
 
 
-def lookup(corpus: Corpus, kind: Kind, normalised: str) -> Listing:
+def lookup(corpus: Corpus, kind: IdentifierKind, normalised: str) -> Listing:
     """Lists the sides that match: as "side" by an identifier of their own, or as "call" by their call's.
 
     The log says which sides were found, but not what was asked for.

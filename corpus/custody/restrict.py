@@ -6,16 +6,15 @@ from dataclasses import replace
 from sqlalchemy import Connection
 
 from corpus.errors import BadInput, Problems, Stale
-from corpus.records.changes import Pair, rewrite
+from corpus.records.changes import Pair, save_changes
 from corpus.records.holding import ECHO, OTHER_PERSON, Hold, find_holds, is_among
 from corpus.records.listings import Listing
-from corpus.records.query import side_select
-from corpus.records.snapshot import load_sides
-from corpus.records.speakers import require_speakers, restricted_speakers, sides_of
+from corpus.records.query import select_sides
+from corpus.records.recording_rows import load_sides
+from corpus.records.speakers import find_restricted_speakers, find_sides_of, require_speakers
 from corpus.store import log, tables
-from corpus.store.corpus import Corpus
+from corpus.store.corpus import Corpus, Transaction
 from corpus.store.roster import Right
-from corpus.store.transaction import Transaction
 
 RESTRICTED, LIFTED = "restrict", "restriction lifted"
 
@@ -30,7 +29,7 @@ def restrict(corpus: Corpus, speaker: str, reason: str | None = None, restricted
     def plan(connection: Connection) -> Iterator[Pair]:
         require_speakers(corpus, connection, [speaker])
         theirs.clear()
-        theirs.update(sides_of(connection, [speaker]))
+        theirs.update(find_sides_of(connection, [speaker]))
         for old in {found.id: found for found in load_sides(corpus, connection, theirs).values()}.values():
             sides = (
                 replace(side, restricted=restricted) if side.id in theirs else side for side in old.sides
@@ -38,14 +37,14 @@ def restrict(corpus: Corpus, speaker: str, reason: str | None = None, restricted
             yield old, replace(old, sides=tuple(sides))
 
     def flag(tx: Transaction) -> None:
-        if set(sides_of(tx.connection, [speaker])) != theirs:
+        if set(find_sides_of(tx.connection, [speaker])) != theirs:
             raise Stale(f"Speaker {speaker} has just gained or lost a side. Repeat the command.")
-        was = speaker in restricted_speakers(tx.connection)
+        was = speaker in find_restricted_speakers(tx.connection)
         if was != restricted and not theirs:  # else the sides' entry says it
             tx.log(action, details, note=reason)
         tx.update(tables.speakers, [{"id": speaker, "restricted": restricted}])
 
-    rewrite(corpus, action, plan, Right.MANAGE, flag, details, reason)
+    save_changes(corpus, action, plan, Right.MANAGE, flag, details, reason)
     return len(theirs)
 
 
@@ -59,7 +58,7 @@ def list_held(corpus: Corpus, speaker: str | None = None) -> Listing:
         for hold in find_holds(connection):
             if speaker in (None, hold.speaker):
                 shared.setdefault((hold.side, hold.speaker), []).append(hold.shares)
-        query = side_select(corpus, columns=_COLUMNS).where(is_among({side for side, _ in shared}))
+        query = select_sides(corpus, columns=_COLUMNS).where(is_among({side for side, _ in shared}))
         described = {row.side: row for row in connection.execute(query)}
     rows = [[*described[side], held_for, ", ".join(shares)] for (side, held_for), shares in shared.items()]
     return Listing([*_COLUMNS, "held_for", "shares"], rows)
@@ -77,7 +76,7 @@ def mark_other_person(corpus: Corpus, speaker: str, sides: Iterable[str], reason
         numbers = tx.log(OTHER_PERSON, {"speaker": speaker}, named, note=reason)
         rows = [
             {"side": side, "speaker": speaker, "entry": entry.seq}
-            for entry in log.entries(tx.connection, tables.log.c.seq >= numbers.start)
+            for entry in log.read_entries(tx.connection, tables.log.c.seq >= numbers.start)
             for side in entry.marks
         ]
         tx.insert(tables.other_persons, rows)

@@ -9,23 +9,21 @@ from zoneinfo import ZoneInfo
 from sqlalchemy import Connection, bindparam, delete, func, select, update
 
 from corpus.custody.check import check
-from corpus.custody.scrub import scrub
-from corpus.custody.survivors import forget_parties, without
 from corpus.errors import CorpusError, Problems, Stale
 from corpus.parallel import Progress, no_progress
 from corpus.records import removal
 from corpus.records.attestation import logged_change
 from corpus.records.holding import held_sides
-from corpus.records.saving import save
-from corpus.records.snapshot import load_recordings
+from corpus.records.recording_rows import load_recordings, save_recordings
+from corpus.records.removal import drop_sides, forget_parties
 from corpus.store import tables
-from corpus.store.corpus import Corpus
-from corpus.store.database import batches, values_where
-from corpus.store.desk_tables import claims, passes, visits
+from corpus.store.corpus import Corpus, Transaction
+from corpus.store.database import batches, select_values
 from corpus.store.members import sign_roster
 from corpus.store.roster import Right
-from corpus.store.transaction import Transaction
-from corpus.subsets.pairs import MIN_HOURS_APART
+from corpus.store.scrub import scrub
+from corpus.store.tables import claims, passes, visits
+from corpus.subsets.trials import MIN_HOURS_APART
 
 _HOUR = 3600
 
@@ -94,8 +92,8 @@ def _drop_unverified(tx: Transaction) -> None:
     ):
         found = load_recordings(tx.corpus, tx.connection, batch).values()
         gone = {side.id for recording in found for side in recording.sides if side.state != "verified"}
-        pairs = [(old, without(old, gone)) for old in found]
-        save(tx, pairs)
+        pairs = [(old, drop_sides(old, gone)) for old in found]
+        save_recordings(tx, pairs)
         forget_parties(tx, [new for _, new in pairs])
         removal.remove_sides(tx, gone)
         removal.remove_recordings(tx, [new.id for _, new in pairs if not new.sides], tombstones=False)
@@ -104,7 +102,7 @@ def _drop_unverified(tx: Transaction) -> None:
 def _require_still_held(connection: Connection, held: set[str]) -> None:
     """A restricted speaker's numbers go with their unverified sides, and nothing could hold a side after that."""
     id = tables.sides.c.id
-    freed = values_where(connection, id, id, held - held_sides(connection))
+    freed = select_values(connection, id, id, held - held_sides(connection))
     if freed:
         raise Problems(
             "These sides may be a restricted speaker's, and sealing would destroy what holds them out of exports. "

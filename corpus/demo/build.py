@@ -8,16 +8,16 @@ from pathlib import Path
 from corpus.demo.delivery import CHECKED_BEFORE, REGION, ZONE, write_delivery
 from corpus.disk import create_file
 from corpus.errors import BadInput, Problems
+from corpus.export.write import export
 from corpus.fields.conditions import parse_condition
 from corpus.intake.import_labels import import_labels
 from corpus.intake.import_spans import import_spans
 from corpus.intake.ingest import ingest
 from corpus.parallel import Progress, no_progress
 from corpus.records.approval import approve, plan_approval
-from corpus.release.export import export
 from corpus.store.corpus import Corpus
-from corpus.store.founding import is_in_use
-from corpus.validation.loop import validate
+from corpus.store.creation import create_corpus, is_in_use
+from corpus.validation.folder import validate
 
 Steps = Callable[[str], AbstractContextManager[Progress]]
 """Told the name of each step, and gives what its progress is reported to."""
@@ -71,7 +71,7 @@ def _open(demo: Demo) -> Corpus:
         return Corpus.open(demo.folder)
     if demo.folder.exists() and (not demo.folder.is_dir() or is_in_use(demo.folder)):
         raise BadInput(f"{demo.folder} is in use, and is not a demo. Name another folder: corpus demo DIR.")
-    corpus = Corpus.create(demo.folder, region=REGION, timezone=ZONE, solo=True)
+    corpus = create_corpus(demo.folder, region=REGION, timezone=ZONE, solo=True)
     create_file(demo.notice).write_text(_NOTICE, encoding="utf-8")
     return corpus
 

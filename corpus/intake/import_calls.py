@@ -8,30 +8,28 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from corpus.intake.calls import CallsSheet, duration_note, read_calls
-from corpus.intake.import_places import StoredFiles
+from corpus.formats.cells import CALL_COLUMNS
+from corpus.formats.options import AS_SAVED, SheetOptions
+from corpus.formats.tables import Faults
+from corpus.intake.calls_sheet import CallsSheet, duration_note, read_calls
 from corpus.intake.importing import (
     AS_USUAL,
     Imported,
     ImportOptions,
+    StoredFiles,
     kept_note,
     refuse_faults,
     skipped_note,
 )
-from corpus.records.calls import Correction, StoredCall, correct_calls, stored_calls
-from corpus.records.cases import case_names, name_key
-from corpus.sheets.bulk import in_bulk
-from corpus.sheets.columns import CALL_COLUMNS
-from corpus.sheets.faults import Faults
-from corpus.sheets.options import AS_SAVED, SheetOptions
+from corpus.records.calls import Correction, StoredCall, correct_calls, load_calls, load_case_names
 from corpus.store.corpus import Corpus
 from corpus.store.roster import Right
+from corpus.text import name_key
 
 _DURATION_NOTE = re.compile(r" ?The sheet says \S+ s, but it holds \S+ s\.")
 _OF_PARTIES = ("direction", "calling_number", "called_number", "imei", "imsi")
 
 
-@in_bulk()
 def import_calls(
     corpus: Corpus, path: Path, options: ImportOptions = AS_USUAL, reading: SheetOptions = AS_SAVED
 ) -> Imported:
@@ -44,7 +42,7 @@ def import_calls(
     result = Imported(notes=calls.notes)
     with corpus.read() as connection:
         rows = _rows_by_recording(calls, StoredFiles(corpus, connection, options.delivery), options, result)
-        stored, cases = stored_calls(connection, rows), case_names(corpus, connection)
+        stored, cases = load_calls(connection, rows), load_case_names(corpus, connection)
     comparison = _Comparison(calls, cases, ZoneInfo(zone), result.notes)
     corrections = [found for id in rows if (found := comparison.correction(stored[id], rows[id]))]
     refuse_faults([calls.sheet.faults], comparison.conflicts, options)

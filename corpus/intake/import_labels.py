@@ -1,20 +1,27 @@
 """`import labels`: who speaks on each side, and its fields."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from corpus.errors import BadInput, count
+from sqlalchemy import Connection, select
+
+from corpus.errors import BadInput, Stale, count
 from corpus.fields.declarations import Field, Value
 from corpus.fields.values import plain
-from corpus.intake.import_places import NoSuchFile, Places, StoredFiles
-from corpus.intake.import_speakers import SheetSpeakers
+from corpus.formats.cells import LABEL_COLUMNS, as_words, is_nothing, parse_channel
+from corpus.formats.options import AS_SAVED, SheetOptions
+from corpus.formats.tables import Faults, Sheet, missing_column, read_sheet
 from corpus.intake.importing import (
     AS_USUAL,
     Imported,
     ImportOptions,
+    NoSuchFile,
+    SideFinder,
+    StoredFiles,
     apply_edits,
     kept_note,
     refuse_faults,
@@ -22,24 +29,164 @@ from corpus.intake.importing import (
 )
 from corpus.parallel import Progress, no_progress
 from corpus.records.changes import Edit
-from corpus.records.labels import stored_value
-from corpus.records.rules import find_newly_shared_speakers, lacking
-from corpus.records.snapshot import Recording, Side
-from corpus.sheets.bulk import in_bulk
-from corpus.sheets.cells import is_nothing, parse_channel
-from corpus.sheets.columns import LABEL_COLUMNS
-from corpus.sheets.faults import Faults
-from corpus.sheets.options import AS_SAVED, SheetOptions
-from corpus.sheets.reader import missing_column, read_sheet
-from corpus.sheets.sheet import Sheet
-from corpus.store.corpus import Corpus
+from corpus.records.labels import to_stored_value
+from corpus.records.recording import Recording, Side
+from corpus.records.rules import find_missing_labels, find_newly_shared_speakers
+from corpus.records.speakers import (
+    MAX_NAME,
+    NewSpeaker,
+    create_speakers,
+    draw_speaker_ids,
+    label_speakers,
+    load_speaker_labels,
+    load_speaker_names,
+)
+from corpus.store import tables
+from corpus.store.corpus import Corpus, Transaction
 from corpus.store.roster import Right
-from corpus.text import readings
+from corpus.text import Verbatim, name_key, readings
+
+# As a name, any of these would make one speaker of everyone whom nobody could name.
+_NOBODY = re.compile(
+    r"none|n/a|(unknown|unidentified|anonymous|unk|nn|n\.n\.?)"
+    r"([ _(-]*(male|female|man|woman|m|f|speaker|caller|person|voice)\)?){0,2}"
+)
+
+
+class SheetSpeakers:
+    def __init__(self, corpus: Corpus, connection: Connection, sheet: Sheet, conflicts: Faults) -> None:
+        self._corpus, self._connection, self._sheet, self._conflicts = corpus, connection, sheet, conflicts
+        self.of_sides: dict[str, str] = {}
+        """The speaker of each side for which the sheet names one."""
+        self.labels: dict[str, dict[str, Value]] = {}
+        """Every speaker's, as they will be."""
+        self.new: dict[str, tuple[int | None, str]] = {}
+        self.notes: list[str] = []
+        self._stored: dict[str, dict[str, Value]] = {}
+        self._replaced: set[str] = set()
+
+    @property
+    def relabelled(self) -> list[str]:
+        return [id for id, labels in self._stored.items() if labels != self.labels[id]]
+
+    def attribute(
+        self,
+        sides: Mapping[int, Side],
+        cases: Mapping[int, int | None],
+        columns: Mapping[str, list[Value | None]],
+    ) -> None:
+        """`sides` and `cases` go by row, and `columns` are the sheet's speaker fields."""
+        self._name(sides, cases)
+        speakers = {index: self.of_sides.get(side.id, side.speaker) for index, side in sides.items()}
+        self._stored = load_speaker_labels(
+            self._corpus, self._connection, set(filter(None, speakers.values()))
+        )
+        self.labels = {id: dict(self._stored.get(id, {})) for id in (*self._stored, *self.new)}
+        for name, column in columns.items():
+            self._label(name, column, speakers)
+
+    def store(self, tx: Transaction) -> None:
+        relabelled = self.relabelled
+        if load_speaker_labels(tx.corpus, tx.connection, relabelled) != {
+            id: self._stored[id] for id in relabelled
+        }:
+            raise Stale(
+                "Someone else has just changed one of these speakers. Nothing was changed. Try again."
+            )
+        create_speakers(
+            tx, (NewSpeaker(id, case, name, self.labels[id]) for id, (case, name) in self.new.items())
+        )
+        label_speakers(tx, {id: self.labels[id] for id in relabelled})
+
+    def forget_unheard(self) -> None:
+        """Once the edits are made. A speaker without a side is in no listing, so nobody could erase their name."""
+        if not self._replaced:
+            return
+        with self._corpus.write(Right.MANAGE) as tx:
+            heard = set(tx.connection.scalars(select(tables.sides.c.speaker).distinct()))
+            if unheard := self._replaced - heard:
+                tx.delete(tables.speakers.c.id, unheard)
+                tx.log("speaker remove", {"speakers": len(unheard)})
+
+    def _name(self, sides: Mapping[int, Side], cases: Mapping[int, int | None]) -> None:
+        sheet = self._sheet
+        # `corpus sides --reveal` lists a speaker's number as speaker, and their name as speaker_name.
+        column = "speaker_name" if "speaker_name" in sheet else "speaker"
+        texts, keys = sheet.text(column), sheet.parse(column, _key)
+        known = load_speaker_names(self._corpus, self._connection)
+        ids = {(name.case, name_key(name.text)): name.speaker for name in known}
+        shown = {name.speaker: name.text for name in reversed(known)}
+        own = {(name.speaker, name_key(as_words(text))) for name in known for text in readings(name.text)}
+        own |= {(name.speaker, name_key(name.text)) for name in known}
+        named: dict[int, tuple[int | None, str]] = {}
+        for index, side in sides.items():
+            if not (key := keys[index]):
+                continue
+            if (cases[index], key) in ids:
+                named[index] = cases[index], key
+            elif side.speaker and ((side.speaker, key) in own or key == side.speaker):
+                self.of_sides.setdefault(side.id, side.speaker)
+            elif key in shown and "side" in sheet:
+                sheet.fault(
+                    index, f"{key} is a speaker's number. Write their name, or use `corpus speakers merge`."
+                )
+            else:
+                named[index] = cases[index], key
+        unknown = {name: index for index, name in reversed(named.items()) if name not in ids}
+        for (name, index), id in zip(
+            unknown.items(), draw_speaker_ids(self._connection, len(unknown)), strict=True
+        ):
+            ids[name], self.new[id] = id, (name[0], as_words(texts[index]))
+        for index, name in named.items():
+            side, id = sides[index], ids[name]
+            if self.of_sides.setdefault(side.id, id) != id:
+                sheet.fault(index, "speaker differs from that in another row of the same side.")
+            elif side.speaker and side.speaker != id:
+                self._replaced.add(side.speaker)
+                old = shown.get(side.speaker, side.speaker)
+                self._conflicts.add(index, f'speaker is "{old}" in the corpus, and "{texts[index]}" here.')
+        if nobody := [texts[index] for index in sides if texts[index] and keys[index] == ""]:
+            self.notes.append(f'"{nobody[0]}" is no name, so {count(len(nobody), "row")} gave no speaker.')
+
+    def _label(self, name: str, column: list[Value | None], speakers: Mapping[int, str | None]) -> None:
+        first: dict[str, int] = {}
+        texts, unattributed = self._sheet.text(name), 0
+        for index, speaker in speakers.items():
+            if (value := column[index]) is None:
+                continue
+            if speaker is None:
+                unattributed += 1
+            elif column[row := first.setdefault(speaker, index)] != value:
+                self._sheet.fault(
+                    index,
+                    f'{name} is "{texts[index]}", but "{texts[row]}" for this speaker in row {self._sheet.rows[row]}.',
+                )
+            elif (old := self._stored.get(speaker, {}).get(name)) not in (value, texts[index]):
+                self.labels[speaker][name] = value
+                if old is not None:
+                    self._conflicts.add(
+                        index,
+                        f'{name} of speaker {speaker} is "{old}" in the corpus, and "{texts[index]}" here.',
+                    )
+        if unattributed:
+            self.notes.append(
+                f"{name} is a speaker's, and is not stored for {count(unattributed, 'row')} without one."
+            )
+
+
+def _key(text: str) -> str:
+    """Empty for a placeholder."""
+    if len(text) > MAX_NAME:
+        raise BadInput(f"has more than {MAX_NAME} characters.")
+    if text.startswith("#") and text.endswith(("!", "?")) and not isinstance(text, Verbatim):
+        raise BadInput(f'"{text}" is a spreadsheet\'s error, and not a name.')
+    key = name_key(as_words(text))
+    return "" if is_nothing(text) or _NOBODY.fullmatch(key) or not any(map(str.isalnum, key)) else key
+
 
 Columns = Mapping[str, list[Value | None]]
 
 
-@in_bulk()
 def import_labels(
     corpus: Corpus,
     path: Path,
@@ -58,7 +205,7 @@ def import_labels(
     sheet.require_any(["speaker", "speaker_name", "remarks", *(field.name for field in corpus.fields)])
     result, conflicts = Imported(notes=sheet.notes), Faults(sheet.places)
     with corpus.read() as connection:
-        places = Places(corpus, connection, StoredFiles(corpus, connection, options.delivery))
+        places = SideFinder(corpus, connection, StoredFiles(corpus, connection, options.delivery))
         sides = _sides(sheet, places, options, result)
         cases = {index: places.recordings[side.recording].case for index, side in sides.items()}
         speakers = SheetSpeakers(corpus, connection, sheet, conflicts)
@@ -86,7 +233,7 @@ def import_labels(
     return result
 
 
-def _sides(sheet: Sheet, places: Places, options: ImportOptions, result: Imported) -> dict[int, Side]:
+def _sides(sheet: Sheet, places: SideFinder, options: ImportOptions, result: Imported) -> dict[int, Side]:
     """By row. A row that means no side is noted and left out."""
     columns = (
         sheet.parse("file", str),
@@ -137,7 +284,7 @@ def _value(corpus: Corpus, field: Field, text: str) -> Value | None:
     # R writes NA for a missing value, and na is the code of Nauruan.
     if is_nothing(text) and plain(text) not in map(plain, field.values):
         return None
-    return stored_value(corpus, field, text)
+    return to_stored_value(corpus, field, text)
 
 
 def _given(
@@ -174,7 +321,7 @@ def _edit(
     remarks = "" if remarks == side.text(corpus.keys, "remarks") else remarks
     speaker = speakers.of_sides.get(side.id, side.speaker)
     labels = {name: value for name, value in given.items() if side.labels.get(name) != value}
-    missing = lacking(speaker, speakers.labels.get(speaker or "", {}), {**side.labels, **labels})
+    missing = find_missing_labels(speaker, speakers.labels.get(speaker or "", {}), {**side.labels, **labels})
     if missing and side.state in ("annotated", "verified"):
         raise BadInput(f"this side is {side.state}, and so needs {' and '.join(missing)}.")
     if side.restricted and speaker != side.speaker:

@@ -5,36 +5,36 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from corpus.audio.spans import Kind, Range, Span, covered, subtract, support, to_samples
+from corpus.audio.spans import Range, Span, SpanKind, covered, subtract, support, to_samples
 from corpus.errors import BadInput, count
-from corpus.intake.finding import span_files
-from corpus.intake.import_places import Address, NoSuchFile, Places, StoredFiles
+from corpus.formats.annotations import AS_NAMED, Choice, SpanFile, read_span_file
+from corpus.formats.options import AS_SAVED, SheetOptions
+from corpus.intake.discovery import span_files
 from corpus.intake.importing import (
     AS_USUAL,
+    Address,
     Imported,
     ImportOptions,
+    NoSuchFile,
+    SideFinder,
+    StoredFiles,
     apply_edits,
     refuse_faults,
     skipped_note,
 )
 from corpus.parallel import Progress, no_progress
 from corpus.records.changes import Edit
-from corpus.records.files import File
-from corpus.records.snapshot import Side
-from corpus.sheets.annotations import SpanFile, read_span_file
-from corpus.sheets.bulk import in_bulk
-from corpus.sheets.marks import AS_NAMED, Choice
-from corpus.sheets.options import AS_SAVED, SheetOptions
+from corpus.records.deliveries import OriginalFile
+from corpus.records.recording import Side
 from corpus.store.corpus import Corpus
 from corpus.store.roster import Right
 
 ROUNDING = 0.01  # seconds: the end of the audio, written with two decimals, may lie this far past it
 OTHER_LENGTH = 2.0  # seconds: an annotation that differs more from its audio was made on another sound
 
-Ranges = defaultdict[str, defaultdict[Kind, list[Range]]]
+Ranges = defaultdict[str, defaultdict[SpanKind, list[Range]]]
 
 
-@in_bulk()
 def import_spans(
     corpus: Corpus,
     paths: Sequence[Path],
@@ -56,7 +56,7 @@ def import_spans(
             unreadable.append(str(error).replace("\n", "\n  "))
     result.notes += [note for file in found.values() for note in file.notes]
     with corpus.read() as connection:
-        places = Places(corpus, connection, StoredFiles(corpus, connection, options.delivery))
+        places = SideFinder(corpus, connection, StoredFiles(corpus, connection, options.delivery))
         gathered = _Gathered(places, choice, options, result.notes)
         gathered.add_files(found)
     refuse_faults([file.faults for file in found.values()], None, options, unreadable)
@@ -68,7 +68,7 @@ def import_spans(
 class _Gathered:
     """The ranges that all the files give, by side and kind."""
 
-    def __init__(self, places: Places, choice: Choice, options: ImportOptions, notes: list[str]) -> None:
+    def __init__(self, places: SideFinder, choice: Choice, options: ImportOptions, notes: list[str]) -> None:
         self._places, self._choice, self._options, self._notes = places, choice, options, notes
         self._ranges: Ranges = defaultdict(lambda: defaultdict(list))
         self._skipped = 0
@@ -85,7 +85,7 @@ class _Gathered:
             if not file.is_addressed
             for name in {address[0] for address in addresses[path]}
         }
-        self._places.load(file.recording for file in originals.values() if isinstance(file, File))
+        self._places.load(file.recording for file in originals.values() if isinstance(file, OriginalFile))
         for path, file in found.items():
             if file.is_addressed:
                 self._add(file, self._places.find(addresses[path]))
@@ -122,7 +122,7 @@ class _Gathered:
             )
         return edits
 
-    def _unnamed_with(self, kinds: Sequence[Kind]) -> list[str]:
+    def _unnamed_with(self, kinds: Sequence[SpanKind]) -> list[str]:
         """What an import with its channels swapped leaves behind."""
         return [
             side.id
@@ -152,7 +152,7 @@ class _Gathered:
                 self.sides[side.id] = side
                 self._ranges[side.id][mark.kind].append((start, end))
 
-    def _original(self, path: Path, named: str | None) -> File | BadInput:
+    def _original(self, path: Path, named: str | None) -> OriginalFile | BadInput:
         try:
             stored = self._places.stored
             index = stored.index
@@ -174,7 +174,7 @@ class _Gathered:
             return error
 
     def _side(
-        self, path: Path, file: SpanFile, original: File | BadInput, address: Address
+        self, path: Path, file: SpanFile, original: OriginalFile | BadInput, address: Address
     ) -> Side | BadInput:
         if isinstance(original, BadInput):
             return original
@@ -198,7 +198,7 @@ class _Gathered:
         except BadInput as error:
             return error if channel is not None else BadInput(f"{error} Pass --channel.")
 
-    def _removed(self, side: Side, kind: Kind, range: Range) -> str:
+    def _removed(self, side: Side, kind: SpanKind, range: Range) -> str:
         start, end = (sample / self._places.recordings[side.recording].rate for sample in range)
         return f"side {side.id}: no {kind} span from {start:g} to {end:g} s any more."
 

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Literal
 
 from corpus.audio.decode import RawFormat
 from corpus.errors import BadInput, CorpusError, count
-from corpus.intake.finding import Found, find_files
+from corpus.formats.options import AS_SAVED, SheetOptions
+from corpus.intake.discovery import Found, find_files
 from corpus.intake.storing import Part, identified, store
 from corpus.parallel import Progress, bounded_map, cores, no_progress, processes
 from corpus.records.deliveries import (
@@ -21,9 +22,8 @@ from corpus.records.deliveries import (
     NewRecording,
     add_recordings,
     discard_unkept,
-    known_files,
+    find_known_files,
 )
-from corpus.sheets.options import AS_SAVED, SheetOptions
 from corpus.store.corpus import Corpus
 from corpus.store.database import batches
 from corpus.store.ids import new_id
@@ -31,7 +31,7 @@ from corpus.store.roster import Right
 from corpus.store.vault import Vault
 
 if TYPE_CHECKING:
-    from corpus.intake.calls import Call
+    from corpus.intake.calls_sheet import Call
 
 ChannelA = Literal["caller", "target"]
 
@@ -100,7 +100,7 @@ def _part(found: Found, path: str, channel: int | None = None) -> Part:
 
 
 def _match(corpus: Corpus, found: Found, sheet: Path, options: SheetOptions, result: Ingested) -> list[_Job]:
-    from corpus.intake.calls import read_calls
+    from corpus.intake.calls_sheet import read_calls
 
     calls = read_calls(
         sheet, corpus.settings.region, corpus.settings.timezone, corpus.keys.pseudonym, options
@@ -176,7 +176,7 @@ class _Run:
             jobs = [job for job in batch if isinstance(job, _Job)]
             self.result.problems += [str(error) for error in batch if isinstance(error, BadInput)]
             with self.corpus.read() as connection:
-                known = known_files(self.corpus, connection, _hashes(jobs))
+                known = find_known_files(self.corpus, connection, _hashes(jobs))
             new = [job for job in jobs if self._is_new(job, known)]
             self._advance(len(batch) - len(new))
             yield from new
@@ -213,7 +213,7 @@ class _Run:
         try:
             with self.corpus.write(Right.MANAGE) as tx:
                 # A file may be in a delivery twice, or in someone else's run at this moment.
-                known = known_files(self.corpus, tx.connection, _hashes(job for job, _ in waiting))
+                known = find_known_files(self.corpus, tx.connection, _hashes(job for job, _ in waiting))
                 for job, audio in waiting:
                     if self._is_new(job, known):
                         known |= {part.sha256: self._as_known(part) for part in job.parts}
@@ -261,7 +261,7 @@ def _described(job: _Job, audio: NewAudio, channel_a: ChannelA) -> NewRecording:
     """With what the sheet says of it."""
     if not job.rows:
         return NewRecording(audio, None, {"channel_a": channel_a}, {})
-    from corpus.intake.calls import duration_note
+    from corpus.intake.calls_sheet import duration_note
 
     row = job.rows[0]
     duration = max((row.duration for row in job.rows if row.duration is not None), default=None)

@@ -18,7 +18,7 @@ from corpus.audio.stream import Audio, MaybeRaw, Samples, check_limits
 from corpus.errors import BadInput
 from corpus.records.deliveries import NewAudio, NewOriginal
 from corpus.store.ids import channel_name
-from corpus.store.vault import Stored, Vault, Writer
+from corpus.store.vault import Vault, VaultFile, Writer
 
 MOST_BYTES = 32 * 2**30
 
@@ -64,7 +64,7 @@ def store(vault: Vault, parts: Sequence[Part], keep_samples: bool = False) -> Ne
     """BadInput is a fault of a file's; OSError one of the vault's. Either way nothing is left behind."""
     with ExitStack() as undo, ExitStack() as files:
 
-        def made(stored: Stored) -> Stored:
+        def made(stored: VaultFile) -> VaultFile:
             undo.callback(vault.delete, stored.id)
             return stored
 
@@ -127,7 +127,7 @@ def _sides(frames: Sequence[Frames], delivered: Sequence[int], notes: list[str])
     return sides
 
 
-def _copy(vault: Vault, part: Part) -> tuple[Stored, bytes | None]:
+def _copy(vault: Vault, part: Part) -> tuple[VaultFile, bytes | None]:
     """Into the vault. A file that was read in one piece is given back too."""
     digest, pieces, piece = hashlib.sha256(), 0, b""
     with vault.writer("source") as writer:

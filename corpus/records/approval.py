@@ -8,10 +8,10 @@ from sqlalchemy import Connection, exists, func, select
 from corpus.errors import BadInput
 from corpus.fields.conditions import Condition
 from corpus.parallel import Progress, no_progress
-from corpus.records.changes import Edit, change, find_first_pass
-from corpus.records.query import side_select
+from corpus.records.changes import Edit, find_first_pass, save_edits
+from corpus.records.query import select_sides
+from corpus.records.recording_rows import load_recordings
 from corpus.records.rules import find_shared_speakers
-from corpus.records.snapshot import load_recordings
 from corpus.store import tables
 from corpus.store.corpus import Corpus
 from corpus.store.database import batches
@@ -41,7 +41,7 @@ def plan_approval(corpus: Corpus, conditions: Iterable[Condition] = ()) -> Appro
     corpus.require_unsealed()
     sides, spans = tables.sides, tables.spans
     marked = exists(select(spans).where(spans.c.side == sides.c.id, spans.c.kind == "anonymise"))
-    query = side_select(corpus, conditions, ["side", "recording"]).where(sides.c.state == "annotated")
+    query = select_sides(corpus, conditions, ["side", "recording"]).where(sides.c.state == "annotated")
     with corpus.read() as connection:
         rows = connection.execute(query.add_columns(sides.c.revision, marked.label("marked"))).all()
         waiting = {row.side for row in rows}
@@ -75,5 +75,5 @@ def approve(corpus: Corpus, approval: Approval, reason: str, progress: Progress 
         def report(part: int, _: int, before: int = done) -> None:
             progress(before + part, len(approval.edits))
 
-        change(corpus, "approve", edits, note=reason, progress=report)
+        save_edits(corpus, "approve", edits, note=reason, progress=report)
         done += len(batch)

@@ -8,12 +8,12 @@ from weakref import WeakKeyDictionary
 from sqlalchemy import Connection, func, select, update
 
 from corpus.audio.spans import covered
-from corpus.records.snapshot import Recording, Side, load_sides, recordings_of
+from corpus.records.recording import Recording, Side
+from corpus.records.recording_rows import find_recordings_of, load_sides
 from corpus.store import log, tables
-from corpus.store.corpus import Corpus
+from corpus.store.corpus import Corpus, Transaction
 from corpus.store.database import batches
 from corpus.store.roster import Right
-from corpus.store.transaction import Transaction
 
 DIGEST_VERSION = 2
 """Of the digests that are signed now. The log keeps earlier ones, so what goes into a version never changes."""
@@ -22,7 +22,7 @@ DIGEST_VERSION = 2
 _PROVED: WeakKeyDictionary[Connection, dict[int, log.Marks]] = WeakKeyDictionary()
 
 
-def digest(recording: Recording, side: Side, version: int = DIGEST_VERSION) -> str:
+def digest_side(recording: Recording, side: Side, version: int = DIGEST_VERSION) -> str:
     """Sums up a verified side for the log to sign, and gives "" for any other.
 
     The salt goes with the side, so an erased label cannot be guessed.
@@ -46,13 +46,13 @@ def digest(recording: Recording, side: Side, version: int = DIGEST_VERSION) -> s
     return f"{version}:{_hash(facts)}"
 
 
-def unsound(corpus: Corpus, connection: Connection, sides: Mapping[str, Recording]) -> dict[str, str]:
+def find_tampered(corpus: Corpus, connection: Connection, sides: Mapping[str, Recording]) -> dict[str, str]:
     """What is wrong with each of these sides that is not as the log last attested it."""
     attested = _attested(corpus, connection, sides)
     faults = {}
     for id, recording in sides.items():
         signed = attested.get(id, "")
-        found = digest(recording, recording.side(id), _read_version(signed or ""))
+        found = digest_side(recording, recording.side(id), _read_version(signed or ""))
         if signed is None:
             faults[id] = "the log entry that vouches for it is missing, or is not a member's"
         elif found and not signed:
@@ -64,11 +64,11 @@ def unsound(corpus: Corpus, connection: Connection, sides: Mapping[str, Recordin
     return faults
 
 
-def unsound_sides(corpus: Corpus, connection: Connection, sides: Iterable[str]) -> dict[str, str]:
-    """As `unsound`, for sides that are not loaded yet."""
+def load_and_find_tampered(corpus: Corpus, connection: Connection, sides: Iterable[str]) -> dict[str, str]:
+    """As `find_tampered`, for sides that are not loaded yet."""
     faults = {}
     for batch in batches(sides):
-        faults.update(unsound(corpus, connection, load_sides(corpus, connection, batch)))
+        faults.update(find_tampered(corpus, connection, load_sides(corpus, connection, batch)))
     return faults
 
 
@@ -87,23 +87,23 @@ def logged_change(
     ids = sorted(set(sides))
     attested = set(_latest(tx.connection, ids))
     watched = sorted(attested.union(_verified(tx.connection, ids)))
-    tainted = unsound_sides(tx.corpus, tx.connection, watched)
+    tainted = load_and_find_tampered(tx.corpus, tx.connection, watched)
     yield
     marks: dict[str, str | None] = dict.fromkeys(ids)
     for batch in batches(watched):
         after = load_sides(tx.corpus, tx.connection, batch)
         for id in batch:
-            found = digest(after[id], after[id].side(id)) if id in after else ""
+            found = digest_side(after[id], after[id].side(id)) if id in after else ""
             marks[id] = None if found and id in tainted else found
     # An edit that was worked out before this change must be worked out again.
-    for batch in batches(set(recordings_of(tx.connection, ids).values())):
+    for batch in batches(set(find_recordings_of(tx.connection, ids).values())):
         moved = update(tables.recordings).where(tables.recordings.c.id.in_(batch))
         tx.execute(moved.values(revision=tables.recordings.c.revision + 1))
     tx.log(action, details, note=note, marks=marks)
 
 
 def _hash(facts: object) -> str:
-    return hashlib.sha256(log.canonical(facts).encode()).hexdigest()[:32]
+    return hashlib.sha256(log.to_canonical_json(facts).encode()).hexdigest()[:32]
 
 
 def _read_version(signed: str) -> int:
@@ -138,6 +138,6 @@ def _attested(corpus: Corpus, connection: Connection, sides: Iterable[str]) -> d
     """The last digest that was logged for each side, or None where its entry does not hold."""
     latest, proved = _latest(connection, sides), _PROVED.setdefault(connection, {})
     for batch in batches(sorted(set(latest.values()).difference(proved))):
-        for entry in log.entries(connection, tables.log.c.seq.in_(batch)):
+        for entry in log.read_entries(connection, tables.log.c.seq.in_(batch)):
             proved[entry.seq] = entry.marks if corpus.history.vouches(entry, Right.ANNOTATE) else {}
     return {side: proved.get(seq, {}).get(side) for side, seq in latest.items()}

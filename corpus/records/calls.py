@@ -8,13 +8,37 @@ from sqlalchemy import Connection, delete, exists, select
 
 from corpus.errors import Stale
 from corpus.records.attestation import logged_change
-from corpus.records.cases import ensure_cases, name_key
-from corpus.records.speakers import Name, add_names, speaker_names
+from corpus.records.speakers import SpeakerName, add_names, load_speaker_names
 from corpus.store import tables
-from corpus.store.corpus import Corpus
+from corpus.store.corpus import Corpus, Transaction
 from corpus.store.database import batches
+from corpus.store.ids import new_number
 from corpus.store.roster import Right
-from corpus.store.transaction import Transaction
+from corpus.text import name_key
+
+
+def load_case_names(corpus: Corpus, connection: Connection) -> dict[int, str]:
+    rows = connection.execute(select(tables.cases).where(tables.cases.c.name.is_not(None)))
+    return {id: corpus.keys.decrypt_text(name, _case_name_context(id)) for id, name in rows}
+
+
+def ensure_cases(tx: Transaction, names: Iterable[str]) -> dict[str, int]:
+    """The number of each case, as it was spelled. Those that are new are made."""
+    numbers = {name_key(name): id for id, name in load_case_names(tx.corpus, tx.connection).items()}
+    taken, found, rows = set(numbers.values()), {}, []
+    for name in dict.fromkeys(names):
+        if (key := name_key(name)) not in numbers:
+            taken.add(id := new_number(5 if len(taken) < 50_000 else 8, taken))
+            numbers[key] = id
+            rows.append({"id": id, "name": tx.corpus.keys.encrypt_text(name.strip(), _case_name_context(id))})
+        found[name] = numbers[key]
+    tx.insert(tables.cases, rows)
+    return found
+
+
+def _case_name_context(id: int) -> str:
+    return f"the name of case {id}"
+
 
 COLUMNS = ("start", "duration", "direction", "calling_number", "called_number", "imei", "imsi", "notes")
 
@@ -39,7 +63,7 @@ class Correction:
     case: str | None
 
 
-def stored_calls(connection: Connection, recordings: Iterable[str]) -> dict[str, StoredCall]:
+def load_calls(connection: Connection, recordings: Iterable[str]) -> dict[str, StoredCall]:
     table = tables.recordings
     query = select(*table.c["id", "revision", "case", "samples", "rate", "channel_a", *COLUMNS])
     return {
@@ -58,7 +82,7 @@ def correct_calls(corpus: Corpus, corrections: Sequence[Correction]) -> list[str
     by_recording = {correction.stored.recording: correction for correction in corrections}
     with corpus.write(Right.MANAGE) as tx:
         corpus.require_unsealed()
-        found = stored_calls(tx.connection, by_recording)
+        found = load_calls(tx.connection, by_recording)
         if any(found.get(id) != correction.stored for id, correction in by_recording.items()):
             raise Stale("Someone else has just changed one of these calls. Nothing was changed. Try again.")
         query = select(*tables.sides.c["id", "recording", "channel", "speaker"])
@@ -99,7 +123,7 @@ def correct_calls(corpus: Corpus, corrections: Sequence[Correction]) -> list[str
 
 def _carry_names(tx: Transaction, moved: set[tuple[str, int | None, int]]) -> list[str]:
     """A speaker keeps their name in the new case. Otherwise the next import would make a second one."""
-    known = speaker_names(tx.corpus, tx.connection)
+    known = load_speaker_names(tx.corpus, tx.connection)
     owners = {(name.case, name_key(name.text)): name.speaker for name in known}
     named = {(name.speaker, name.case): name.text for name in reversed(known)}
     first_case: dict[str, int] = {}
@@ -111,7 +135,7 @@ def _carry_names(tx: Transaction, moved: set[tuple[str, int | None, int]]) -> li
             continue
         if (owner := owners.setdefault((new, name_key(text)), speaker)) == speaker:
             named[speaker, new] = text
-            added.append(Name(speaker, new, text, alias=False))
+            added.append(SpeakerName(speaker, new, text, alias=False))
         else:
             notes.append(
                 f"Speakers {owner} and {speaker} have one name in case {new}. "

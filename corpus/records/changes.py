@@ -9,22 +9,34 @@ from functools import partial
 from sqlalchemy import Connection, delete, select, update
 
 from corpus.errors import Damaged, Problems, Stale
-from corpus.parallel import Progress, no_progress, spread
-from corpus.records.attestation import digest, unsound
-from corpus.records.render import needs_audio, rendered
-from corpus.records.rules import KEEP, MANAGERS_STEPS, Edit, Editor, edited, find_sent_back, lacking
-from corpus.records.saving import revised, save
-from corpus.records.snapshot import Recording, Side, load_recordings, recordings_of
-from corpus.records.speakers import restricted_speakers, speaker_labels
+from corpus.parallel import Progress, map_in_processes, no_progress
+from corpus.records.attestation import digest_side, find_tampered
+from corpus.records.recording import Recording, Side
+from corpus.records.recording_rows import (
+    advance_revisions,
+    find_recordings_of,
+    load_recordings,
+    save_recordings,
+)
+from corpus.records.render import needs_rendering, render_recording
+from corpus.records.rules import (
+    KEEP,
+    MANAGERS_STEPS,
+    Edit,
+    EditContext,
+    apply_edits,
+    find_missing_labels,
+    find_sent_back,
+)
+from corpus.records.speakers import find_restricted_speakers, load_speaker_labels
 from corpus.store import tables
-from corpus.store.corpus import Corpus
+from corpus.store.corpus import Corpus, Transaction
 from corpus.store.database import batches
-from corpus.store.desk_tables import visits
 from corpus.store.roster import Right
-from corpus.store.transaction import Transaction
-from corpus.store.vault import Stored, Vault
+from corpus.store.tables import visits
+from corpus.store.vault import Vault, VaultFile
 
-__all__ = ["KEEP", "Edit", "change", "find_first_pass", "preview", "rewrite"]
+__all__ = ["KEEP", "Edit", "find_first_pass", "preview_edits", "save_changes", "save_edits"]
 
 Alongside = Callable[[Transaction], None]
 Pair = tuple[Recording, Recording]
@@ -33,20 +45,20 @@ _ATTEMPTS = 20
 _ASPECTS = ("speaker", "labels", "spans", "remarks", "state", "restricted")
 
 
-def change(
+def save_edits(
     corpus: Corpus,
     action: str,
     edits: Iterable[Edit],
     *,
     annotating: bool = False,
-    alongside: Alongside | None = None,
+    in_transaction: Alongside | None = None,
     details: Mapping[str, object] | None = None,
     note: str | None = None,
     progress: Progress = no_progress,
 ) -> dict[str, Recording]:
     """Makes all the edits, one a side, or none. Gives each edited side's recording as it now is.
 
-    `alongside` runs first in the same transaction: to create the speakers, or to make sure of a claim.
+    `in_transaction` runs first in the same transaction: to create the speakers, or to make sure of a claim.
     Edits that change nothing are not logged.
     """
     by_side = {
@@ -62,25 +74,25 @@ def change(
         note = note or only.note
 
     def plan(connection: Connection) -> list[Pair]:
-        return preview(corpus, connection, by_side, annotating)
+        return preview_edits(corpus, connection, by_side, annotating)
 
-    found = rewrite(corpus, action, plan, right, alongside, details, note, progress)
+    found = save_changes(corpus, action, plan, right, in_transaction, details, note, progress)
     return {side.id: recording for recording in found for side in recording.sides if side.id in by_side}
 
 
-def preview(
+def preview_edits(
     corpus: Corpus, connection: Connection, edits: Mapping[str, Edit], annotating: bool = False
 ) -> list[Pair]:
     """The recordings before and after these edits, by side; but for measures and audio. Nothing is written."""
-    owners = recordings_of(connection, edits)
+    owners = find_recordings_of(connection, edits)
     if gone := edits.keys() - owners.keys():
         raise Stale(f"Side {min(gone)} is not in the corpus, or no longer. Nothing was changed.")
-    solo, restricted = corpus.settings.solo, restricted_speakers(connection)
+    solo, restricted = corpus.settings.solo, find_restricted_speakers(connection)
     approved = [side for side, edit in edits.items() if edit.step == "approve"]
     first_pass = find_first_pass(connection, corpus.me.id, approved)
-    editor = Editor(corpus.me.id, corpus.keys, annotating, solo, corpus.sealed, restricted, first_pass)
+    editor = EditContext(corpus.me.id, corpus.keys, annotating, solo, corpus.sealed, restricted, first_pass)
     found = load_recordings(corpus, connection, set(owners.values()))
-    return [(old, edited(old, edits, editor)) for old in found.values()]
+    return [(old, apply_edits(old, edits, editor)) for old in found.values()]
 
 
 def find_first_pass(connection: Connection, member: str, sides: Iterable[str]) -> set[str]:
@@ -95,12 +107,12 @@ def find_first_pass(connection: Connection, member: str, sides: Iterable[str]) -
     }
 
 
-def rewrite(
+def save_changes(
     corpus: Corpus,
     action: str,
     plan: Callable[[Connection], Iterable[Pair]],
     right: Right,
-    alongside: Alongside | None = None,
+    in_transaction: Alongside | None = None,
     details: Mapping[str, object] | None = None,
     note: str | None = None,
     progress: Progress = no_progress,
@@ -111,15 +123,15 @@ def rewrite(
         with corpus.read() as connection:
             planned, keys, fields = list(plan(connection)), corpus.keys, corpus.fields
         same = [old for old, new in planned if old == new]
-        if len(same) == len(planned) and alongside is None:
+        if len(same) == len(planned) and in_transaction is None:
             return same
-        pairs = [(old, revised(old, new)) for old, new in planned if old != new]
-        objects: list[Stored] = []
+        pairs = [(old, advance_revisions(old, new)) for old, new in planned if old != new]
+        objects: list[VaultFile] = []
         try:
             pairs = _render(corpus, pairs, objects, progress)
             with corpus.write(right) as tx:
                 if (corpus.keys, corpus.fields) == (keys, fields) and _unmoved(tx.connection, planned):
-                    stored = _store(tx, pairs, objects, alongside, action, details or {}, note)
+                    stored = _store(tx, pairs, objects, in_transaction, action, details or {}, note)
                     objects = []  # a commit that reports an error may yet have happened: leave them to a sweep
                     return same + stored
         except Damaged:
@@ -133,10 +145,10 @@ def rewrite(
     raise Stale("Others kept changing these sides. Nothing was changed. Try again.")
 
 
-def _render(corpus: Corpus, pairs: list[Pair], objects: list[Stored], progress: Progress) -> list[Pair]:
-    due = [pair for pair in pairs if needs_audio(*pair)]
+def _render(corpus: Corpus, pairs: list[Pair], objects: list[VaultFile], progress: Progress) -> list[Pair]:
+    due = [pair for pair in pairs if needs_rendering(*pair)]
     done: dict[str, Pair] = {}
-    results = spread(partial(_rendered, corpus.vault), due, partial(_delete_rendered, corpus.vault))
+    results = map_in_processes(partial(_rendered, corpus.vault), due, partial(_delete_rendered, corpus.vault))
     with closing(results):
         for (old, _), (new, made) in zip(due, results, strict=True):
             objects += made
@@ -145,11 +157,11 @@ def _render(corpus: Corpus, pairs: list[Pair], objects: list[Stored], progress: 
     return [done.get(pair[0].id, pair) for pair in pairs]
 
 
-def _rendered(vault: Vault, pair: Pair) -> tuple[Recording, list[Stored]]:
-    return rendered(vault, *pair)
+def _rendered(vault: Vault, pair: Pair) -> tuple[Recording, list[VaultFile]]:
+    return render_recording(vault, *pair)
 
 
-def _delete_rendered(vault: Vault, result: tuple[Recording, list[Stored]]) -> None:
+def _delete_rendered(vault: Vault, result: tuple[Recording, list[VaultFile]]) -> None:
     for unused in result[1]:
         vault.delete(unused.id)
 
@@ -166,17 +178,19 @@ def _unmoved(connection: Connection, pairs: Sequence[Pair]) -> bool:
 def _store(
     tx: Transaction,
     pairs: list[Pair],
-    objects: list[Stored],
-    alongside: Alongside | None,
+    objects: list[VaultFile],
+    in_transaction: Alongside | None,
     action: str,
     details: Mapping[str, object],
     note: str | None,
 ) -> list[Recording]:
-    tainted = unsound(tx.corpus, tx.connection, {side.id: old for old, _ in pairs for side in old.sides})
-    # Before `alongside`, in which a verifier who corrects their open side saves their own listening again.
+    tainted = find_tampered(
+        tx.corpus, tx.connection, {side.id: old for old, _ in pairs for side in old.sides}
+    )
+    # Before `in_transaction`, in which a verifier who corrects their open side saves their own listening again.
     _forget_listening(tx, [side for old, new in pairs for side in find_sent_back(old, new)])
-    if alongside:
-        alongside(tx)
+    if in_transaction:
+        in_transaction(tx)
     pairs = [(old, new) for (old, _), new in zip(pairs, _with_speakers(tx, pairs), strict=True)]
     marks: dict[str, str | None] = {}
     changed: set[str] = set()
@@ -187,12 +201,12 @@ def _store(
                     f"Side {side.id} was changed from outside: {tainted[side.id]}. Nothing was changed. "
                     "Return that side in `corpus verify`, so that it is checked again."
                 )
-            if side != before or side.id in tainted or digest(new, side) != digest(old, before):
+            if side != before or side.id in tainted or digest_side(new, side) != digest_side(old, before):
                 attests = "verified" in (before.state, side.state) or side.id in tainted
-                marks[side.id] = digest(new, side) if attests else None
+                marks[side.id] = digest_side(new, side) if attests else None
                 changed.update(name for name in _ASPECTS if getattr(side, name) != getattr(before, name))
     tx.keep(objects)
-    save(tx, pairs)
+    save_recordings(tx, pairs)
     _remove_annotators(tx, pairs)
     if marks:
         states = {
@@ -224,8 +238,8 @@ def _with_speakers(tx: Transaction, pairs: list[Pair]) -> list[Recording]:
     """With their speakers' labels as they are under the lock. An annotated side must have what trials need."""
     attributed = {side.speaker for _, new in pairs for side in new.sides if side.speaker}
     known, restricted = (
-        speaker_labels(tx.corpus, tx.connection, attributed),
-        restricted_speakers(tx.connection),
+        load_speaker_labels(tx.corpus, tx.connection, attributed),
+        find_restricted_speakers(tx.connection),
     )
     problems = []
 
@@ -234,7 +248,7 @@ def _with_speakers(tx: Transaction, pairs: list[Pair]) -> list[Recording]:
             raise Stale(f"Speaker {side.speaker} has just been merged, restricted or erased. Try again.")
         labels = known.get(side.speaker or "", {})
         if side.state in ("annotated", "verified") and (
-            missing := lacking(side.speaker, labels, side.labels)
+            missing := find_missing_labels(side.speaker, labels, side.labels)
         ):
             problems.append(f"side {side.id} needs {' and '.join(missing)}")
         return side if labels == side.speaker_labels else replace(side, speaker_labels=labels)

@@ -1,6 +1,6 @@
 """Deliveries: the rows that ingest adds, and taking them out again."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,19 +10,54 @@ from sqlalchemy import Connection, func, select
 from corpus.audio.measures import Measures
 from corpus.errors import BadInput, NotAllowed, Stale
 from corpus.records.attestation import logged_change
-from corpus.records.cases import ensure_cases
-from corpus.records.files import opened_name, sealed_name
+from corpus.records.calls import ensure_cases
 from corpus.records.removal import forget_notes, remove_recordings
 from corpus.store import log, tables
-from corpus.store.corpus import Corpus
-from corpus.store.database import values_where
+from corpus.store.corpus import Corpus, Transaction
+from corpus.store.database import select_values
 from corpus.store.ids import new_id
+from corpus.store.keys import Keyring
 from corpus.store.roster import Right
-from corpus.store.transaction import Transaction
-from corpus.store.vault import Stored
+from corpus.store.vault import VaultFile
 
 if TYPE_CHECKING:
     from corpus.audio.decode import RawFormat
+
+
+@dataclass(frozen=True, slots=True)
+class OriginalFile:
+    """`path` is where it was, and `name` the part below the folder that was ingested.
+
+    `channel` is set where the file is one channel of its recording.
+    """
+
+    path: str
+    name: str
+    recording: str
+    channel: str | None
+
+
+def encrypt_file_name(keys: Keyring, sha256: str, name: str) -> bytes:
+    """For `originals.name`. As in rsync, "/./" ends the folder that was ingested: /calls/./march/1.wav."""
+    return keys.encrypt_text(name, _file_name_context(sha256))
+
+
+def list_files(corpus: Corpus, connection: Connection) -> Iterator[OriginalFile]:
+    originals = tables.originals
+    query = select(originals.c.sha256, originals.c.name, originals.c.recording, originals.c.channel)
+    for sha256, name, recording, channel in connection.execute(query.where(originals.c.name.is_not(None))):
+        yield OriginalFile(*decrypt_file_name(corpus.keys, sha256, name), recording, channel)
+
+
+def decrypt_file_name(keys: Keyring, sha256: str, sealed: bytes) -> tuple[str, str]:
+    """The path and the name."""
+    stored = keys.decrypt_text(sealed, _file_name_context(sha256))
+    return stored.replace("/./", "/"), stored.rpartition("/./")[2]
+
+
+def _file_name_context(sha256: str) -> str:
+    return f"the name of original {sha256}"
+
 
 _CALL = ("calling_number", "called_number", "imei", "imsi", "start", "duration", "direction")
 _PARTY = ("number", "other_number", "imei", "imsi")
@@ -37,7 +72,7 @@ class NewOriginal:
     name: str
     channel: str | None
     raw: "RawFormat | None"
-    object: Stored
+    object: VaultFile
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,14 +84,14 @@ class NewAudio:
     rate: int
     channels: int
     samples: int
-    samples_object: Stored | None
-    frames_object: Stored
+    samples_object: VaultFile | None
+    frames_object: VaultFile
     sides: Mapping[str, Measures]
     silent: frozenset[str]
     notes: tuple[str, ...]
 
     @property
-    def objects(self) -> list[Stored]:
+    def objects(self) -> list[VaultFile]:
         made = [self.frames_object, *(original.object for original in self.originals)]
         return [*made, self.samples_object] if self.samples_object else made
 
@@ -94,19 +129,21 @@ class Known(NamedTuple):
     raw: str | None
 
 
-def known_files(corpus: Corpus, connection: Connection, hashes: Collection[str]) -> dict[str, Known | None]:
+def find_known_files(
+    corpus: Corpus, connection: Connection, hashes: Collection[str]
+) -> dict[str, Known | None]:
     """Each of these originals that was taken in before; None if it has been erased."""
     originals, recordings = tables.originals, tables.recordings
     query = select(originals.c.sha256, originals.c.name, originals.c.raw, recordings.c.channel_a).select_from(
         originals.outerjoin(recordings)
     )
     return {
-        sha256: name and Known(opened_name(corpus.keys, sha256, name)[1], channel_a, raw)
+        sha256: name and Known(decrypt_file_name(corpus.keys, sha256, name)[1], channel_a, raw)
         for sha256, name, raw, channel_a in connection.execute(query.where(originals.c.sha256.in_(hashes)))
     }
 
 
-def discard_unkept(corpus: Corpus, objects: Iterable[Stored]) -> None:
+def discard_unkept(corpus: Corpus, objects: Iterable[VaultFile]) -> None:
     """Deletes those that no transaction kept. It asks, since a commit that seemed to fail may have gone through."""
     ids = {stored.id for stored in objects}
     with corpus.read() as connection:
@@ -143,7 +180,9 @@ def add_recordings(tx: Transaction, delivery: str, new: Sequence[NewRecording]) 
                 "sha256": original.sha256,
                 "recording": id,
                 "channel": original.channel,
-                "name": sealed_name(tx.corpus.keys, original.sha256, f"{original.folder}/./{original.name}"),
+                "name": encrypt_file_name(
+                    tx.corpus.keys, original.sha256, f"{original.folder}/./{original.name}"
+                ),
                 "object": original.object.id,
                 "raw": original.raw and str(original.raw),
             }
@@ -179,7 +218,7 @@ def withdraw(corpus: Corpus, deliveries: Sequence[Delivery]) -> None:
             theirs = select(tables.recordings.c.id).where(tables.recordings.c.delivery == id)
             _refuse_restricted(tx.connection, id)
             recordings = tx.connection.scalars(theirs).all()
-            sides = set(values_where(tx.connection, tables.sides.c.id, tables.sides.c.recording, recordings))
+            sides = set(select_values(tx.connection, tables.sides.c.id, tables.sides.c.recording, recordings))
             forget_notes(tx, sides)  # once the sides are gone, no erasure could find them
             with logged_change(tx, "withdraw", sides, {"delivery": id, "recordings": len(recordings)}):
                 remove_recordings(tx, recordings, tombstones=False)

@@ -122,7 +122,7 @@ def not_restricted() -> ColumnElement[bool]:
 def other_person_faults(corpus: Corpus, connection: Connection) -> Iterator[str]:
     """Names each row of `other_persons` that no manager signed for in the log."""
     signed: set[tuple[str, str, int]] = set()
-    for entry in log.entries(connection, tables.log.c.action == OTHER_PERSON):
+    for entry in log.read_entries(connection, tables.log.c.action == OTHER_PERSON):
         if corpus.history.vouches(entry, Right.MANAGE):
             signed.update((side, entry.facts["speaker"], entry.seq) for side in entry.marks)
     for side, speaker, number in connection.execute(select(other_persons).order_by(other_persons.c.side)):

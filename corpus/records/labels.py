@@ -10,7 +10,7 @@ from corpus.fields.values import parse_value
 from corpus.store.corpus import Corpus
 
 
-def stored_value(corpus: Corpus, field: Field, text: str) -> Value:
+def to_stored_value(corpus: Corpus, field: Field, text: str) -> Value:
     """From what a person typed."""
     value = parse_value(field, text)
     return corpus.keys.code(field.name, str(value)) if field.type == "code" else value
@@ -26,7 +26,7 @@ def require_declared(fields: Iterable[Field], labels: Iterable[Mapping[str, Valu
             )
 
 
-def stored_condition(corpus: Corpus, condition: Condition) -> Condition:
+def to_stored_condition(corpus: Corpus, condition: Condition) -> Condition:
     """A code is matched by its hash as listings show it, or by its text for those who hold the source key."""
     if corpus.fields.columns[condition.column].type != "code" or "source" not in corpus.keys.held:
         return condition

@@ -8,13 +8,12 @@ from sqlalchemy import Connection, select, update
 from corpus.errors import BadInput, NotAllowed, Problems, Stale
 from corpus.fields.declarations import Value
 from corpus.parallel import Progress, no_progress
-from corpus.records.changes import Edit, Pair, preview, rewrite
-from corpus.records.snapshot import load_sides
-from corpus.records.speakers import label_speakers, require_speakers, restricted_speakers, sides_of
+from corpus.records.changes import Edit, Pair, preview_edits, save_changes
+from corpus.records.recording_rows import load_sides
+from corpus.records.speakers import find_restricted_speakers, find_sides_of, label_speakers, require_speakers
 from corpus.store import tables
-from corpus.store.corpus import Corpus
+from corpus.store.corpus import Corpus, Transaction
 from corpus.store.roster import Right
-from corpus.store.transaction import Transaction
 
 _ACTION = "speaker merge"
 
@@ -47,15 +46,15 @@ def merge_speakers(
         _require_mergeable(corpus, connection, kept, merged)
         states.clear()
         edits = {}
-        for side, recording in load_sides(corpus, connection, sides_of(connection, [merged])).items():
+        for side, recording in load_sides(corpus, connection, find_sides_of(connection, [merged])).items():
             states[side] = recording.side(side).state
             stays_releasable = vouching and states[side] == "verified"
             edits[side] = Edit(side, speaker=kept, step="vouch" if stays_releasable else None)
-        return preview(corpus, connection, edits)
+        return preview_edits(corpus, connection, edits)
 
     def absorb(tx: Transaction) -> None:
         labels = _require_mergeable(corpus, tx.connection, kept, merged)
-        if set(sides_of(tx.connection, [merged])) != states.keys():
+        if set(find_sides_of(tx.connection, [merged])) != states.keys():
             raise Stale(f"Speaker {merged} has just gained or lost a side. Nothing was changed. Try again.")
         label_speakers(tx, {kept: labels})
         _replace_speaker(tx, kept, merged)
@@ -63,7 +62,7 @@ def merge_speakers(
             tx.log(_ACTION, details, note=reason)
 
     right = Right.MANAGE if vouching else Right.ANNOTATE
-    rewrite(corpus, _ACTION, plan, right, absorb, details, reason, progress)
+    save_changes(corpus, _ACTION, plan, right, absorb, details, reason, progress)
     return Merged(len(states), list(states.values()).count("verified"))
 
 
@@ -77,7 +76,7 @@ def _require_mergeable(corpus: Corpus, connection: Connection, kept: str, merged
     ]
     if differing:
         raise Problems(f"Speakers {kept} and {merged} differ. Correct one of them first:", differing)
-    if len(restricted_speakers(connection) & {kept, merged}) == 1:
+    if len(find_restricted_speakers(connection) & {kept, merged}) == 1:
         raise NotAllowed("One of them is restricted. A manager must restrict both, or neither.")
     return {**other, **one}
 

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Select, select
 
 from corpus.fields.conditions import Condition
 from corpus.records.holding import held_sides, is_among, not_restricted
-from corpus.records.labels import stored_condition
+from corpus.records.labels import to_stored_condition
 from corpus.store import tables
 from corpus.store.corpus import Corpus
 from corpus.store.database import is_sqlite
@@ -18,12 +18,12 @@ from corpus.store.database import is_sqlite
 if TYPE_CHECKING:
     import pyarrow as pa
 
-__all__ = ["not_restricted", "side_column", "side_select", "side_table"]
+__all__ = ["get_side_column", "load_side_table", "not_restricted", "select_sides"]
 
 _annotators, _verifiers = tables.members.alias("annotators"), tables.members.alias("verifiers")
 
 
-def side_column(corpus: Corpus, name: str) -> ColumnElement[Any]:
+def get_side_column(corpus: Corpus, name: str) -> ColumnElement[Any]:
     """`start` is in seconds since 1970."""
     special = {"side": tables.sides.c.id, "annotator": _annotators.c.name, "verifier": _verifiers.c.name}
     if name in special:
@@ -33,15 +33,15 @@ def side_column(corpus: Corpus, name: str) -> ColumnElement[Any]:
     return tables.sides.c[name] if name in tables.sides.c else tables.recordings.c[name]
 
 
-def side_select(
+def select_sides(
     corpus: Corpus,
     conditions: Iterable[Condition] = (),
     columns: Sequence[str] = ("side",),
 ) -> Select[*tuple[Any, ...]]:
     """It joins only what it needs."""
     sides, labels = tables.sides, corpus.labels
-    conditions = [stored_condition(corpus, condition) for condition in conditions]
-    named = {name: side_column(corpus, name) for name in [*columns, *(c.column for c in conditions)]}
+    conditions = [to_stored_condition(corpus, condition) for condition in conditions]
+    named = {name: get_side_column(corpus, name) for name in [*columns, *(c.column for c in conditions)]}
     joins = {
         labels.side: labels.side.c.id == sides.c.id,
         labels.speaker: labels.speaker.c.id == sides.c.speaker,
@@ -59,7 +59,7 @@ def side_select(
     return query
 
 
-def side_table(
+def load_side_table(
     corpus: Corpus,
     conditions: Iterable[Condition] = (),
     columns: Sequence[str] | None = None,
@@ -74,10 +74,10 @@ def side_table(
 
     if connection is None:
         with corpus.read() as connection:
-            return side_table(corpus, conditions, columns, releasable, connection)
+            return load_side_table(corpus, conditions, columns, releasable, connection)
     names = list(columns or corpus.fields.columns)
     conditions = list(conditions)
-    query = side_select(corpus, conditions, names)
+    query = select_sides(corpus, conditions, names)
     if releasable:
         held = is_among(held_sides(connection))
         query = query.where(tables.sides.c.state == "verified", not_restricted(), ~held)

@@ -13,15 +13,14 @@ from corpus.audio.frames import Frames, pack
 from corpus.audio.measures import measure
 from corpus.audio.spans import Range, Span, support
 from corpus.audio.stream import Samples
-from corpus.records.released import open_released, preamble
-from corpus.records.snapshot import Recording, Release, Side
-from corpus.records.source import source_blocks, source_frames
+from corpus.records.recording import Recording, Release, Side
+from corpus.records.stored_audio import open_released, pack_preamble, read_source_blocks, read_source_frames
 from corpus.records.zeroing import find_lasting_echo, find_unchecked_echo
-from corpus.store.vault import Stored, Vault
+from corpus.store.vault import Vault, VaultFile
 
 
 @dataclass(frozen=True)
-class Material:
+class StoredAudio:
     """What audio is made from: the source or, once that is destroyed, each side's anonymised audio."""
 
     vault: Vault
@@ -29,7 +28,7 @@ class Material:
 
     def frames(self) -> dict[str, Frames]:
         if self.recording.has_source:
-            frames = source_frames(self.vault, self.recording)
+            frames = read_source_frames(self.vault, self.recording)
             return {side.id: frames[side.index] for side in self.recording.sides}
         found = {}
         for side in self.recording.sides:
@@ -41,7 +40,7 @@ class Material:
         """An iterator a side, from one decoding. Read them in step."""
         if not self.recording.has_source:
             return [self._released(self.recording.side(side.id)) for side in sides]
-        copies = tee(source_blocks(self.vault, self.recording), len(sides))
+        copies = tee(read_source_blocks(self.vault, self.recording), len(sides))
         return [_channel(blocks, side.index) for blocks, side in zip(copies, sides, strict=True)]
 
     def _released(self, side: Side) -> Iterator[Samples]:
@@ -49,16 +48,16 @@ class Material:
             yield from released.blocks()
 
 
-def needs_audio(old: Recording, new: Recording) -> bool:
+def needs_rendering(old: Recording, new: Recording) -> bool:
     def bearing(recording: Recording) -> list[object]:
         return [(s.spans, s.lost, s.state == "verified", s.releasable) for s in recording.sides]
 
     return bearing(old) != bearing(new)
 
 
-def rendered(vault: Vault, old: Recording, new: Recording) -> tuple[Recording, list[Stored]]:
+def render_recording(vault: Vault, old: Recording, new: Recording) -> tuple[Recording, list[VaultFile]]:
     """Gives `new` with its measures and releases, and the objects that those need."""
-    material = Material(vault, old)
+    material = StoredAudio(vault, old)
     frames = material.frames()
     sides = []
     due = {}
@@ -83,8 +82,8 @@ def measure_side(side: Side, frames: Frames, spans: Sequence[Span]) -> Side:
 
 
 def write_releases(
-    material: Material, recording: Recording, echo: Mapping[str, list[Range]], frames: Mapping[str, Frames]
-) -> tuple[Recording, list[Stored]]:
+    material: StoredAudio, recording: Recording, echo: Mapping[str, list[Range]], frames: Mapping[str, Frames]
+) -> tuple[Recording, list[VaultFile]]:
     """Writes the anonymised audio of each side in `echo`, with that echo and every anonymise span zeroed."""
     sides = [recording.side(id) for id in echo]
     if not sides:
@@ -94,7 +93,7 @@ def write_releases(
     with ExitStack() as stack:
         writers = [stack.enter_context(material.vault.writer("release")) for _ in sides]
         for side, writer in zip(sides, writers, strict=True):
-            writer.write(preamble(frames[side.id].blanked(zeros[side.id])))
+            writer.write(pack_preamble(frames[side.id].blanked(zeros[side.id])))
         for blocks in zip(*streams, strict=True):
             for writer, block in zip(writers, blocks, strict=True):
                 writer.write(np.ascontiguousarray(block, "<i2"))
@@ -108,8 +107,8 @@ def write_releases(
 
 
 def write_source(
-    material: Material, recording: Recording, zeros: Mapping[str, list[Range]], frames: Sequence[Frames]
-) -> tuple[Recording, list[Stored]]:
+    material: StoredAudio, recording: Recording, zeros: Mapping[str, list[Range]], frames: Sequence[Frames]
+) -> tuple[Recording, list[VaultFile]]:
     """Writes a source that holds only the recording's sides, with `zeros` (by side) gone from them for good.
 
     `frames` are those of every channel.

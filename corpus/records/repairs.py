@@ -8,11 +8,11 @@ from sqlalchemy import Connection, select
 
 from corpus.errors import NotAllowed, count
 from corpus.records.attestation import logged_change
-from corpus.records.saving import save
-from corpus.records.snapshot import Recording
+from corpus.records.recording import Recording
+from corpus.records.recording_rows import save_recordings
 from corpus.store import log, tables
-from corpus.store.database import values_where
-from corpus.store.transaction import Transaction
+from corpus.store.corpus import Transaction
+from corpus.store.database import select_values
 
 # The log's actions. The last three only name some of the repaired sides.
 _REPAIR = "repair"
@@ -59,7 +59,7 @@ def save_repairs(
     """Stores and logs recordings, each given as it was and as repaired. The vault files must be kept already."""
     sides = [(old.side(side.id), side) for old, new in changes for side in new.sides]
     with logged_change(tx, _REPAIR, (side.id for _, side in sides), {"recordings": len(changes)}):
-        save(tx, changes)
+        save_recordings(tx, changes)
         sources = (
             {"id": new.id, "samples_object": new.samples_object, "frames_object": new.frames_object}
             for _, new in changes
@@ -80,7 +80,7 @@ def read_totals(connection: Connection) -> Totals:
 
     def read_sides(action: str) -> set[str]:
         id = tables.sides.c.id
-        return set(values_where(connection, id, id, _read_entries_by_side(connection, action)))
+        return set(select_values(connection, id, id, _read_entries_by_side(connection, action)))
 
     return Totals(read_sides(_ZEROED), read_sides(_ALONE), read_sides(_UNHEARD))
 
@@ -99,7 +99,7 @@ def find_accepted_unheard(connection: Connection) -> set[str]:
     unheard: set[str] = set()
     sent_back: set[str] = set()
     listeners: dict[str, set[str]] = defaultdict(set)
-    for entry in log.entries(connection):
+    for entry in log.read_entries(connection):
         facts = entry.facts
         for side, digest in entry.marks.items():
             if entry.action == "listen" and not facts.get("comparing"):
@@ -120,5 +120,5 @@ def find_accepted_unheard(connection: Connection) -> set[str]:
 
 
 def _read_entries_by_side(connection: Connection, action: str) -> dict[str, int]:
-    found = log.entries(connection, tables.log.c.action == action)
+    found = log.read_entries(connection, tables.log.c.action == action)
     return {side: entry.seq for entry in found for side in entry.marks}

@@ -6,10 +6,10 @@ from enum import Enum
 from itertools import combinations
 from typing import Literal
 
-from corpus.audio.spans import Kind, Span, covered, subtract
+from corpus.audio.spans import Span, SpanKind, covered, subtract
 from corpus.errors import BadInput, NotAllowed, Stale
 from corpus.fields.declarations import Value
-from corpus.records.snapshot import Recording, Side, text_context
+from corpus.records.recording import Recording, Side, text_context
 from corpus.store.keys import Keyring
 
 Step = Literal["submit", "accept", "approve", "vouch", "return", "discard"]
@@ -54,7 +54,7 @@ class Edit:
 
 
 @dataclass(frozen=True)
-class Editor:
+class EditContext:
     """The member who makes an edit, and the circumstances.
 
     annotating  true on the first pass in the terminal UI, which makes the side this member's own work
@@ -86,7 +86,7 @@ class SharedSpeaker:
         )
 
 
-def edited(recording: Recording, edits: Mapping[str, Edit], editor: Editor) -> Recording:
+def apply_edits(recording: Recording, edits: Mapping[str, Edit], editor: EditContext) -> Recording:
     """`edits` by side. Revisions, measures and audio are left to whoever stores the result."""
     sides = [_content(recording, s, edits[s.id], editor) if s.id in edits else s for s in recording.sides]
     if any(map(_uncovers, recording.sides, sides)):
@@ -144,7 +144,7 @@ def find_sent_back(old: Recording, new: Recording) -> list[str]:
     return [after.id for before, after in pairs if _redescribes(before, after) or _sets_back(before, after)]
 
 
-def lacking(
+def find_missing_labels(
     speaker: str | None, speaker_labels: Mapping[str, object], labels: Mapping[str, object]
 ) -> list[str]:
     """What a side still needs to count as annotated."""
@@ -156,14 +156,14 @@ def lacking(
     return [name for name, value in needs.items() if not value]
 
 
-def tidied(spans: Iterable[Span]) -> tuple[Span, ...]:
+def tidy_spans(spans: Iterable[Span]) -> tuple[Span, ...]:
     """As spans are stored: in order, with those of one kind joined where they touch."""
     given = list(spans)
-    kinds: tuple[Kind, ...] = ("anonymise", "exclude")
+    kinds: tuple[SpanKind, ...] = ("anonymise", "exclude")
     return tuple(sorted(Span(*range, kind) for kind in kinds for range in covered(given, kind)))
 
 
-def _content(recording: Recording, old: Side, edit: Edit, editor: Editor) -> Side:
+def _content(recording: Recording, old: Side, edit: Edit, editor: EditContext) -> Side:
     if edit.revision is not None and edit.revision != old.revision:
         raise Stale(f"Someone else has changed side {old.id}. Nothing was overwritten.")
     new = old
@@ -175,7 +175,7 @@ def _content(recording: Recording, old: Side, edit: Edit, editor: Editor) -> Sid
         for span in (given := list(edit.spans)):
             if span.kind == "echo" or not 0 <= span.start < span.end <= recording.samples:
                 raise BadInput(f"Side {old.id} has {recording.samples} samples, and cannot take {span}.")
-        new = replace(new, spans=tidied(given))
+        new = replace(new, spans=tidy_spans(given))
     if edit.remarks is not None and edit.remarks != old.text(editor.keys, "remarks"):
         new = replace(new, remarks=_sealed(old, "remarks", edit.remarks, editor))
     if new is old:
@@ -190,7 +190,7 @@ def _content(recording: Recording, old: Side, edit: Edit, editor: Editor) -> Sid
     return _unverified(new) if redescribed else new
 
 
-def _makes_own_work(old: Side, new: Side, editor: Editor) -> bool:
+def _makes_own_work(old: Side, new: Side, editor: EditContext) -> bool:
     if old.speaker and new.speaker != old.speaker:
         return True  # Nobody has checked the new attribution, at whichever stage it was made.
     if not editor.annotating:
@@ -198,7 +198,7 @@ def _makes_own_work(old: Side, new: Side, editor: Editor) -> bool:
     return _redescribes(old, new) or _uncovers(old, new) or (old.state == "new" and new != old)
 
 
-def _step(side: Side, edit: Edit, editor: Editor) -> Side:
+def _step(side: Side, edit: Edit, editor: EditContext) -> Side:
     if edit.step is None:
         return side
     if editor.sealed:
@@ -215,7 +215,7 @@ def _step(side: Side, edit: Edit, editor: Editor) -> Side:
     return replace(_unverified(side), state="new", returned=True, note=note)
 
 
-def _submitted(side: Side, edit: Edit, editor: Editor) -> Side:
+def _submitted(side: Side, edit: Edit, editor: EditContext) -> Side:
     if side.state == "verified":
         return side
     if not editor.annotating:
@@ -227,14 +227,14 @@ def _submitted(side: Side, edit: Edit, editor: Editor) -> Side:
     return replace(mine, state="annotated", returned=False, note=note, heard=edit.heard)
 
 
-def _verified(side: Side, edit: Edit, editor: Editor) -> Side:
+def _verified(side: Side, edit: Edit, editor: EditContext) -> Side:
     if side.state != "annotated":
         raise Stale(f"Side {side.id} is {side.state}. Only an annotated side can be verified.")
     review = _decide_review(side, edit, editor)
     return replace(side, state="verified", verifier=editor.member, review=review, note=None)
 
 
-def _decide_review(side: Side, edit: Edit, editor: Editor) -> str:
+def _decide_review(side: Side, edit: Edit, editor: EditContext) -> str:
     """Gives what exports will say of how the side was checked, or refuses to pass it."""
     if edit.step == "vouch":
         return "approved"
@@ -286,5 +286,5 @@ def _uncovers(old: Side, new: Side) -> bool:
     return bool(subtract(covered(old.spans, "anonymise"), covered(new.spans, "anonymise")))
 
 
-def _sealed(side: Side, name: str, text: str, editor: Editor) -> bytes | None:
-    return editor.keys.seal_text(text, text_context(side.id, name)) if text else None
+def _sealed(side: Side, name: str, text: str, editor: EditContext) -> bytes | None:
+    return editor.keys.encrypt_text(text, text_context(side.id, name)) if text else None

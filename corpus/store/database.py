@@ -1,20 +1,36 @@
-"""Connections to SQLite and PostgreSQL, and the little that differs between them."""
+"""Which schema a database has, found without the cost of importing Alembic."""
 
+import pkgutil
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
+from importlib import import_module
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url, select
+from sqlalchemy import (
+    URL,
+    ColumnElement,
+    Connection,
+    Engine,
+    Row,
+    Select,
+    create_engine,
+    event,
+    inspect,
+    make_url,
+    select,
+    text,
+)
 from sqlalchemy.exc import ArgumentError, DatabaseError, DataError, OperationalError
 
 from corpus.disk import create_file
 from corpus.errors import BadInput, CorpusError, Damaged, NotAllowed
 
 Item = TypeVar("Item")
+Query = Select[*tuple[Any, ...]]
 
 SQLITE_FILE = "corpus.sqlite"
 SQLITE_ENDINGS = ("", "-wal", "-shm", "-journal")
@@ -75,7 +91,7 @@ def close_into_one_file(engine: Engine) -> None:
 
     It is only for a copy that no other program has open. `empty_wal` is for a corpus.
     """
-    with explained(), engine.connect() as connection:
+    with explaining_errors(), engine.connect() as connection:
         connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
     engine.dispose()
 
@@ -86,7 +102,7 @@ def empty_wal(engine: Engine, patience: float) -> bool:
     `wal_checkpoint(TRUNCATE)` would not do: when it cannot get the write lock, it checkpoints without it.
     """
     deadline = time.monotonic() + patience
-    with explained(), closing(_plain_connection(engine, patience)) as writer:
+    with explaining_errors(), closing(_plain_connection(engine, patience)) as writer:
         writer.execute("PRAGMA journal_size_limit=0")
         while True:
             with _unless_busy():
@@ -121,7 +137,7 @@ def is_sqlite(connection: Connection | Engine) -> bool:
 @contextmanager
 def reading(engine: Engine) -> Iterator[Connection]:
     """One consistent view, whatever others commit meanwhile."""
-    with explained(), engine.connect() as connection:
+    with explaining_errors(), engine.connect() as connection:
         if is_sqlite(connection):
             connection.exec_driver_sql("BEGIN")
         else:
@@ -132,7 +148,7 @@ def reading(engine: Engine) -> Iterator[Connection]:
 @contextmanager
 def writing(engine: Engine, foreign_keys: bool = True) -> Iterator[Connection]:
     """Commits unless an error passes. On PostgreSQL the caller then locks the head row."""
-    with explained(), engine.connect() as connection:
+    with explaining_errors(), engine.connect() as connection:
         try:
             if is_sqlite(connection):
                 if not foreign_keys:  # has no effect after BEGIN
@@ -150,7 +166,7 @@ def writing(engine: Engine, foreign_keys: bool = True) -> Iterator[Connection]:
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def explaining_errors() -> Iterator[None]:
     """A full disk, a server that is down or a damaged file is no fault of the program's."""
     try:
         yield
@@ -174,10 +190,22 @@ def batches(items: Iterable[Item], size: int = 5000) -> Iterator[list[Item]]:
         yield batch
 
 
-def values_where(connection: Connection, column: Any, key: Any, among: Iterable[object]) -> list[Any]:
-    """What `column` holds in the rows whose `key` is among any number of values. Missing ones are left out."""
-    query = select(column).where(column.is_not(None))
-    return [value for batch in batches(among) for value in connection.scalars(query.where(key.in_(batch)))]
+def select_among(
+    connection: Connection, query: Query, column: ColumnElement[Any], values: Iterable[object]
+) -> list[Row[*tuple[Any, ...]]]:
+    """Gives the query's rows in which `column` has one of any number of values."""
+    rows: list[Row[*tuple[Any, ...]]] = []
+    for batch in batches(values):
+        rows += connection.execute(query.where(column.in_(batch)))
+    return rows
+
+
+def select_values(
+    connection: Connection, wanted: ColumnElement[Any], column: ColumnElement[Any], values: Iterable[object]
+) -> list[Any]:
+    """Gives what `wanted` holds in the rows in which `column` has one of the values. Nulls are left out."""
+    query = select(wanted).where(wanted.is_not(None))
+    return [row[0] for row in select_among(connection, query, column, values)]
 
 
 def refuse_network_share(folder: Path) -> None:
@@ -254,3 +282,37 @@ def _server(url: str) -> Engine:
         raise CorpusError(
             'PostgreSQL needs the "postgres" extra. In a copy of the source, run: pip install ".[postgres]"'
         ) from None
+
+
+MOVED = "moved"
+
+
+def list_migration_folders() -> list[str]:
+    return list(import_module("corpus.migrations.versions").__path__)
+
+
+def list_known_revisions() -> list[str]:
+    """A migration's file name starts with its revision: 0001_first.py."""
+    return sorted(module.name.split("_")[0] for module in pkgutil.iter_modules(list_migration_folders()))
+
+
+def read_revision(connection: Connection) -> str:
+    if not inspect(connection).has_table("alembic_version"):
+        raise Damaged("The database holds no corpus. Check `database` in corpus.toml, or restore a backup.")
+    return str(connection.scalar(text("SELECT version_num FROM alembic_version")))
+
+
+def require_usable(connection: Connection, older_too: bool = False) -> None:
+    revision, known = read_revision(connection), list_known_revisions()
+    if revision == MOVED:
+        raise NotAllowed("The database has moved to PostgreSQL. Start this program again.")
+    if revision not in known:
+        raise NotAllowed(
+            f"This corpus has schema {revision}, from a newer release than this one, which knows up to "
+            f"{known[-1]}. Install the newer forensic-corpus."
+        )
+    if revision != known[-1] and not older_too:
+        raise NotAllowed(
+            f"This corpus has schema {revision}, and this release needs {known[-1]}. "
+            "A manager brings it up to date with `corpus db upgrade`."
+        )

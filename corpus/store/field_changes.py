@@ -6,10 +6,9 @@ from sqlalchemy import func, select
 
 from corpus.errors import Problems, count
 from corpus.fields.declarations import Field, Fields, Owner
-from corpus.store.corpus import Corpus
+from corpus.store.corpus import Corpus, Transaction
 from corpus.store.labels import TABLE_NAMES, label_check, label_column, store_fields
-from corpus.store.migrate import require_intact, row_counts
-from corpus.store.transaction import Transaction
+from corpus.store.migrate import count_rows, require_intact
 
 
 def apply_fields(corpus: Corpus, wanted: Fields) -> dict[str, list[str]]:
@@ -26,7 +25,7 @@ def apply_fields(corpus: Corpus, wanted: Fields) -> dict[str, list[str]]:
         }
         if list(old.values()) != list(new.values()):
             store_fields(tx.connection, wanted)
-            before = row_counts(tx.connection)
+            before = count_rows(tx.connection)
             for owner in TABLE_NAMES:
                 _alter(tx, owner, corpus.fields, wanted)
             require_intact(tx.connection, before)

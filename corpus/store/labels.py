@@ -46,7 +46,7 @@ def label_check(field: Field) -> CheckConstraint:
     return CheckConstraint(column(field.name).in_(field.values), name=f"label_{field.name}")
 
 
-def stored_fields(connection: Connection, zone: str = "UTC") -> Fields:
+def load_fields(connection: Connection, zone: str = "UTC") -> Fields:
     texts = connection.scalars(select(tables.fields.c.declaration).order_by(tables.fields.c.position))
     declared = [json.loads(text) for text in texts]
     return Fields((Field(**{**field, "values": tuple(field["values"])}) for field in declared), zone)

@@ -11,14 +11,14 @@ from sqlalchemy import ColumnElement, Connection, func, insert, select, update
 
 from corpus.errors import Damaged
 from corpus.store import tables
-from corpus.store.database import values_where
-from corpus.store.identity import Identity, PublicKey
+from corpus.store.database import select_values
+from corpus.store.keys import Identity, PublicKey
 
 Marks = Mapping[str, str | None]
 """For each side of an entry: the digest that is attested, "" if it is no longer verified, or None."""
 
 
-def canonical(value: object) -> str:
+def to_canonical_json(value: object) -> str:
     return json.dumps(value, sort_keys=True, separators=(",", ":"))
 
 
@@ -68,7 +68,7 @@ def read_head(connection: Connection, lock: bool = False) -> Head:
     return Head(*row)
 
 
-def entries(connection: Connection, *where: ColumnElement[bool]) -> Iterator[Entry]:
+def read_entries(connection: Connection, *where: ColumnElement[bool]) -> Iterator[Entry]:
     """In order, and a page at a time."""
     last = -1
     query = select(tables.log).where(*where).order_by(tables.log.c.seq).limit(500)
@@ -77,12 +77,12 @@ def entries(connection: Connection, *where: ColumnElement[bool]) -> Iterator[Ent
         last = rows[-1].seq
 
 
-def entries_of(connection: Connection, sides: Iterable[str]) -> set[int]:
+def find_entries_of(connection: Connection, sides: Iterable[str]) -> set[int]:
     """The numbers of those that name any of these sides."""
-    return set(values_where(connection, tables.log_sides.c.seq, tables.log_sides.c.side, sides))
+    return set(select_values(connection, tables.log_sides.c.seq, tables.log_sides.c.side, sides))
 
 
-def last_entry(connection: Connection, action: str) -> int:
+def find_last_entry(connection: Connection, action: str) -> int:
     """Its number, or 0."""
     return connection.scalar(select(func.max(tables.log.c.seq)).where(tables.log.c.action == action)) or 0
 
@@ -99,7 +99,15 @@ def append(
 ) -> Head:
     """The caller holds the lock. `setup` tells other processes to read members, keys and fields again."""
     seq = head.seq + 1
-    chained = seq, now(), identity.public.id, action, canonical(details), canonical(marks), head.hash
+    chained = (
+        seq,
+        now(),
+        identity.public.id,
+        action,
+        to_canonical_json(details),
+        to_canonical_json(marks),
+        head.hash,
+    )
     digest = _hash(*chained)
     values = (*chained, digest, identity.sign(_message(digest)), note)
     connection.execute(insert(tables.log), dict(zip(tables.log.c.keys(), values, strict=True)))
@@ -116,7 +124,7 @@ def note_context(seq: int) -> str:
 
 
 def _hash(*chained: object) -> str:
-    return hashlib.sha256(canonical(chained).encode()).hexdigest()
+    return hashlib.sha256(to_canonical_json(chained).encode()).hexdigest()
 
 
 def _message(digest: str) -> bytes:

@@ -1,51 +1,33 @@
 """Adds, changes and removes members, and hands out the keys that go with their roles."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, delete, insert, update
 
 from corpus.errors import BadInput, NotAllowed, did_you_mean
-from corpus.store import log, tables
-from corpus.store.identity import PublicKey
-from corpus.store.keys import KeyName, fingerprint, new_key
-from corpus.store.roster import KEYS, History, Right, Role, Roster, Seat, name_digest
-
-if TYPE_CHECKING:
-    from corpus.store.corpus import Corpus
-    from corpus.store.transaction import Transaction
+from corpus.store import tables
+from corpus.store.corpus import Corpus, Transaction
+from corpus.store.keys import KeyName, PublicKey, fingerprint, new_key
+from corpus.store.roster import (
+    KEYS,
+    Member,
+    Membership,
+    Right,
+    Role,
+    Roster,
+    digest_name,
+    list_members,
+    wrapping_context,
+)
 
 Keys = Mapping[KeyName, Mapping[int, bytes]]
 
 
-@dataclass(frozen=True)
-class Member:
-    """One who was removed has no role."""
-
-    id: str
-    name: str
-    role: Role | None
-    languages: tuple[str, ...] = ()
-
-
-def list_members(connection: Connection, history: History) -> list[Member]:
-    """Everyone who is or was on the signed roster. Other rows of the table are nobody."""
-    ever = {id for roster in history.rosters for id in roster.seats}
-    seats = history.current.seats
-    return [
-        Member(
-            row.id, row.name, seats[row.id].role if row.id in seats else None, tuple(row.languages.split())
-        )
-        for row in connection.execute(select(tables.members).order_by(tables.members.c.name))
-        if row.id in ever
-    ]
-
-
 def add_member(
-    corpus: "Corpus", name: str, role: Role, key: PublicKey, languages: Iterable[str] = ()
+    corpus: Corpus, name: str, role: Role, key: PublicKey, languages: Iterable[str] = ()
 ) -> Member:
-    member = Member(key.id, checked_name(name), role, _languages(languages))
+    member = Member(key.id, parse_member_name(name), role, _languages(languages))
     with corpus.write(Right.MANAGE) as tx:
         for other in list_members(tx.connection, corpus.history):
             if other == member:
@@ -54,13 +36,13 @@ def add_member(
                 raise BadInput(f"That key is already {other.name}'s. `corpus member change` changes a role.")
             if other.id != member.id and other.name.casefold() == member.name.casefold():
                 raise BadInput(f'The log already knows someone as "{other.name}". Choose another name.')
-        seats = {**corpus.history.current.seats, member.id: seat(tx.connection, member, key)}
+        seats = {**corpus.history.current.seats, member.id: save_member(tx.connection, member, key)}
         sign_roster(tx, "member add", {"member": member.id, "role": role}, seats)
     return member
 
 
 def change_member(
-    corpus: "Corpus", name: str, role: Role | None = None, languages: Iterable[str] | None = None
+    corpus: Corpus, name: str, role: Role | None = None, languages: Iterable[str] | None = None
 ) -> Member:
     with corpus.write(Right.MANAGE) as tx:
         old = _named(tx, name)
@@ -70,12 +52,12 @@ def change_member(
         member = replace(old, role=role or old.role, languages=spoken)
         if member != old:
             seats = dict(corpus.history.current.seats)
-            seats[member.id] = seat(tx.connection, member, seats[member.id].key)
+            seats[member.id] = save_member(tx.connection, member, seats[member.id].key)
             sign_roster(tx, "member change", {"member": member.id, "role": member.role}, seats)
     return member
 
 
-def remove_member(corpus: "Corpus", name: str) -> Member:
+def remove_member(corpus: Corpus, name: str) -> Member:
     with corpus.write(Right.MANAGE) as tx:
         member = _named(tx, name)
         if member.role:
@@ -84,20 +66,20 @@ def remove_member(corpus: "Corpus", name: str) -> Member:
     return member
 
 
-def seat(connection: Connection, member: Member, key: PublicKey) -> Seat:
+def save_member(connection: Connection, member: Member, key: PublicKey) -> Membership:
     """Writes the member's row. It counts once the seat is on a signed roster."""
     assert member.role
     row = {"name": member.name, "role": member.role, "key": str(key), "languages": " ".join(member.languages)}
     if not connection.execute(update(tables.members).where(tables.members.c.id == member.id), row).rowcount:
         connection.execute(insert(tables.members), {"id": member.id, **row})
-    return Seat(key, member.role, name_digest(member.name))
+    return Membership(key, member.role, digest_name(member.name))
 
 
 def sign_roster(
-    tx: "Transaction",
+    tx: Transaction,
     action: str,
     details: Mapping[str, object],
-    seats: Mapping[str, Seat],
+    seats: Mapping[str, Membership],
     seal: bool = False,
 ) -> None:
     """When someone loses a key, what is written afterwards is under new source and release keys."""
@@ -110,12 +92,12 @@ def sign_roster(
             keys[name][max(keys[name]) + 1] = new_key()
     if seal:  # a new source key, which has never opened anything, protects the reasons of later erasures
         keys = {"release": keys["release"], "source": {max(keys["source"]) + 1: new_key()}}
-    roster = hand_out(tx.connection, replace(old, seats=seats, sealed=old.sealed or seal), keys)
+    roster = wrap_keys(tx.connection, replace(old, seats=seats, sealed=old.sealed or seal), keys)
     tx.execute(update(tables.members).where(tables.members.c.id.not_in(seats)).values(role=None))
     tx.log(action, {**details, "roster": roster.as_details()}, setup=True)
 
 
-def hand_out(connection: Connection, roster: Roster, keys: Keys) -> Roster:
+def wrap_keys(connection: Connection, roster: Roster, keys: Keys) -> Roster:
     """Wraps each key to the seats whose role holds it, and to nobody else."""
     connection.execute(delete(tables.wrapped_keys))
     rows = [
@@ -134,23 +116,19 @@ def hand_out(connection: Connection, roster: Roster, keys: Keys) -> Roster:
     return replace(roster, keys=marks)
 
 
-def wrapping_context(roster: Roster, name: KeyName, generation: int) -> str:
-    return log.canonical(["forensic-corpus key", roster.founding["id"], name, generation])
-
-
-def checked_name(name: str) -> str:
+def parse_member_name(name: str) -> str:
     if not 0 < len(name := " ".join(name.split())) <= 100 or not name.isprintable():
         raise BadInput("A member's name is 1 to 100 printable characters.")
     return name
 
 
 def _languages(texts: Iterable[str]) -> tuple[str, ...]:
-    from corpus.fields.languages import parse_language
+    from corpus.fields.values import parse_language
 
     return tuple(sorted({code for text in texts if text.strip() for code in parse_language(text).split("+")}))
 
 
-def _named(tx: "Transaction", name: str) -> Member:
+def _named(tx: Transaction, name: str) -> Member:
     members = {member.name.casefold(): member for member in list_members(tx.connection, tx.corpus.history)}
     if (typed := " ".join(name.casefold().split())) not in members:
         raise BadInput(f'There is no member "{name}". {did_you_mean(name, members)}')

@@ -1,19 +1,20 @@
-"""Who is a member, and which keys are the corpus's: only what a manager signed, back to the founder."""
+"""What an identity remembers of each corpus, so that a swapped or wound-back database gains nothing."""
 
 import hashlib
 from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
+from pathlib import Path
 from typing import Any, Literal
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
+from corpus.disk import whole_file
 from corpus.errors import BadInput, Damaged
 from corpus.store import tables
-from corpus.store.identity import PublicKey
-from corpus.store.keys import KeyName
-from corpus.store.log import Entry, entries
+from corpus.store.keys import Identity, KeyName, PublicKey
+from corpus.store.log import Entry, read_entries, to_canonical_json
 
 Role = Literal["manager", "annotator", "analyst"]
 
@@ -35,7 +36,7 @@ class Right(Enum):
 
 
 @dataclass(frozen=True)
-class Seat:
+class Membership:
     """`name` is a digest: names stay outside the chain."""
 
     key: PublicKey
@@ -48,7 +49,7 @@ class Roster:
     """`founding` is what `init` fixed. `keys` has a fingerprint for each generation of each key."""
 
     founding: Mapping[str, Any]
-    seats: Mapping[str, Seat] = field(default_factory=dict)
+    seats: Mapping[str, Membership] = field(default_factory=dict)
     keys: Mapping[KeyName, Mapping[int, str]] = field(default_factory=dict)
     sealed: bool = False
     seq: int = 0
@@ -68,7 +69,7 @@ class Roster:
 
 
 @dataclass(frozen=True)
-class History:
+class RosterHistory:
     rosters: tuple[Roster, ...]
 
     @property
@@ -81,13 +82,13 @@ class History:
         return roster.allows(entry.member, right) and entry.is_signed_by(roster.seats[entry.member].key)
 
 
-def name_digest(name: str) -> str:
+def digest_name(name: str) -> str:
     return hashlib.sha256(name.encode()).hexdigest()[:32]
 
 
-def read_history(connection: Connection) -> History:
+def read_history(connection: Connection) -> RosterHistory:
     rosters: list[Roster] = []
-    for entry in entries(connection, tables.log.c.action.in_(ACTIONS)):
+    for entry in read_entries(connection, tables.log.c.action.in_(ACTIONS)):
         try:
             facts = entry.facts["roster"]
             roster = _roster(facts, entry)
@@ -96,7 +97,7 @@ def read_history(connection: Connection) -> History:
                 facts["after"] == (before.hash if rosters else "") and roster.founding == before.founding
             )
             founded = bool(rosters) or roster.founding["founder"] == entry.member
-            sound = follows and founded and History((before,)).vouches(entry, Right.MANAGE)
+            sound = follows and founded and RosterHistory((before,)).vouches(entry, Right.MANAGE)
         except (ValueError, LookupError, TypeError, AttributeError, BadInput):
             sound = False
         if not sound:
@@ -107,11 +108,62 @@ def read_history(connection: Connection) -> History:
         rosters.append(roster)
     if not rosters:
         raise Damaged("The log has lost its first entry, which names the founder. Restore a backup.")
-    return History(tuple(rosters))
+    return RosterHistory(tuple(rosters))
 
 
 def _roster(facts: Mapping[str, Any], entry: Entry) -> Roster:
-    seats = [Seat(PublicKey.parse(key), role, name) for key, role, name in facts["seats"]]
+    seats = [Membership(PublicKey.parse(key), role, name) for key, role, name in facts["seats"]]
     keys = {name: {int(g): mark for g, mark in marks.items()} for name, marks in facts["keys"].items()}
     by_id = {seat.key.id: seat for seat in seats}
     return Roster(facts["founding"], by_id, keys, facts["sealed"], entry.seq, entry.hash)
+
+
+def pin_roster(identity: Identity, folder: Path, history: RosterHistory, anew: bool = False) -> None:
+    """Trusts the founder on first use, and from then on only rosters that continue the last one seen."""
+    if identity.path is None:
+        return
+    pins = identity.path.with_name(identity.path.name + ".pins")
+    corpus, founder = history.current.founding["id"], history.current.founding["founder"]
+    # By place as well as by id: a forger would choose a new id.
+    for subject, last in ((corpus, history.rosters[0]), (folder.resolve(), history.current)):
+        path = pins / hashlib.sha256(str(subject).encode(errors="replace")).hexdigest()[:32]
+        seen = [founder, corpus, last.hash]
+        pinned = path.read_text().split() if path.exists() else []
+        if pinned == seen:
+            continue
+        if pinned and not anew:
+            remedy = f"If a manager confirms that it was restored or replaced, delete {path} and try again."
+            if pinned[0] != founder:
+                raise Damaged(f"This corpus has another founder than when you last opened it. {remedy}")
+            if pinned[1] == corpus and pinned[2] not in (roster.hash for roster in history.rosters):
+                raise Damaged(f"A change of members that you have seen is gone from this corpus. {remedy}")
+        pins.mkdir(mode=0o700, exist_ok=True)
+        with whole_file(path) as partial:
+            partial.write_text(" ".join(seen))
+
+
+@dataclass(frozen=True)
+class Member:
+    """One who was removed has no role."""
+
+    id: str
+    name: str
+    role: Role | None
+    languages: tuple[str, ...] = ()
+
+
+def list_members(connection: Connection, history: RosterHistory) -> list[Member]:
+    """Everyone who is or was on the signed roster. Other rows of the table are nobody."""
+    ever = {id for roster in history.rosters for id in roster.seats}
+    seats = history.current.seats
+    return [
+        Member(
+            row.id, row.name, seats[row.id].role if row.id in seats else None, tuple(row.languages.split())
+        )
+        for row in connection.execute(select(tables.members).order_by(tables.members.c.name))
+        if row.id in ever
+    ]
+
+
+def wrapping_context(roster: Roster, name: KeyName, generation: int) -> str:
+    return to_canonical_json(["forensic-corpus key", roster.founding["id"], name, generation])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from corpus.disk import whole_file
 from corpus.errors import BadInput, did_you_mean
-from corpus.fields.toml import read_toml, read_toml_text
+from corpus.formats.toml import read_toml, read_toml_text
 
 FILE = "corpus.toml"
 
@@ -83,7 +83,7 @@ def write_settings(folder: Path, settings: Settings) -> None:
         partial.write_text(tomlkit.dumps(document), encoding="utf-8")
 
 
-def checked_region(text: str) -> str:
+def parse_region(text: str) -> str:
     from phonenumbers import SUPPORTED_REGIONS
 
     if (region := text.strip().upper()) not in SUPPORTED_REGIONS:
@@ -91,7 +91,7 @@ def checked_region(text: str) -> str:
     return region
 
 
-def checked_timezone(text: str) -> str:
+def parse_timezone(text: str) -> str:
     from difflib import get_close_matches
     from zoneinfo import available_timezones
 

@@ -11,14 +11,14 @@ from pathlib import Path
 from sqlalchemy import Connection, MetaData, inspect
 
 from corpus.disk import create_file, make_folder, sync
-from corpus.store import desk_tables, log
+from corpus.store import log, tables
 from corpus.store.settings import FILE
 
 RECEIPTS = ".unfinished"
 PARTIAL_SETTINGS = f".{FILE}.partial-*"
 
 # Once the desk's tables are defined, the metadata holds all that migrations make.
-_OUR_TABLES = {*desk_tables.claims.metadata.tables, "speaker_labels", "side_labels", "alembic_version"}
+_OUR_TABLES = {*tables.claims.metadata.tables, "speaker_labels", "side_labels", "alembic_version"}
 
 
 def begin(folder: Path) -> None:

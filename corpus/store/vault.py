@@ -27,7 +27,7 @@ _WINDOW = 8 << 20
 
 
 @dataclass(frozen=True, slots=True)
-class Stored:
+class VaultFile:
     """An object on disk. It is part of the corpus once a transaction keeps it."""
 
     id: str
@@ -51,7 +51,7 @@ class Vault:
         """`with vault.writer(key) as w: w.write(data)`, and then `w.stored`."""
         return Writer(self, key)
 
-    def put(self, key: KeyName, data: bytes) -> Stored:
+    def put(self, key: KeyName, data: bytes) -> VaultFile:
         with self.writer(key) as writer:
             writer.write(data)
         return writer.stored
@@ -73,7 +73,7 @@ class Vault:
 
 
 class Writer:
-    stored: Stored
+    stored: VaultFile
 
     def __init__(self, vault: Vault, key: KeyName) -> None:
         self._id, self._key, self._generation = secrets.token_hex(16), key, vault.keys.generation(key)
@@ -103,7 +103,9 @@ class Writer:
                     os.fsync(self._file.fileno())
                     sync(self._path.parent)
                     size = self._file.tell()
-                    self.stored = Stored(self._id, self._key, self._generation, size, self._hash.hexdigest())
+                    self.stored = VaultFile(
+                        self._id, self._key, self._generation, size, self._hash.hexdigest()
+                    )
         finally:
             if not hasattr(self, "stored"):
                 self._path.unlink(missing_ok=True)

@@ -9,15 +9,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from corpus.arrays import Floats, Indices
 from corpus.audio.spans import Range, support
+from corpus.dataset.clips import ClipIndex, listed
+from corpus.dataset.reader import Export
 from corpus.errors import BadInput, Problems, count
-from corpus.exports.reader import Export
+from corpus.formats.annotation_tiers import Tier
+from corpus.formats.annotations import read_tiers
 from corpus.parallel import bounded_map, processes
-from corpus.sheets.annotations import read_tiers
-from corpus.sheets.tiers import Tier
 from corpus.studies.phone_classes import CLASSES, OTHER, SILENCE, classes_of
-from corpus.validation.classes import Floats, Indices
-from corpus.validation.names import Names, listed
 
 _KINDS = (*CLASSES, OTHER)
 _SECONDS_OFF = 0.1
@@ -50,7 +50,7 @@ def read_alignments(
     partial_set: bool = False,
 ) -> tuple[dict[str, Alignment], list[str]]:
     """By clip, and notes. Every clip needs one TextGrid of its length in `seconds`, unless `partial_set`."""
-    files, names = list(dict.fromkeys(_textgrids(paths))), Names(export)
+    files, names = list(dict.fromkeys(_textgrids(paths))), ClipIndex(export)
     of_clip: dict[str, Path] = {}
     faults, strays = [], 0
     for file, place in zip(files, names.find(file.name for file in files).tolist(), strict=True):

@@ -8,13 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from corpus.dataset.clips import listed
 from corpus.errors import BadInput, Problems, count
-from corpus.sheets.cells import is_number, parse_boolean
-from corpus.sheets.options import AS_SAVED, SheetOptions
-from corpus.sheets.reader import missing_column, read_sheet
-from corpus.sheets.sheet import Sheet
+from corpus.formats.cells import is_number, parse_boolean
+from corpus.formats.options import AS_SAVED, SheetOptions
+from corpus.formats.tables import Sheet, missing_column, read_sheet
 from corpus.studies.listening_test import ListeningTest
-from corpus.validation.names import listed
 
 RATINGS = ("typicality", "similarity", "sameness")
 RESPONSES = ("answer", *RATINGS)

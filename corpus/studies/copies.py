@@ -13,20 +13,20 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from corpus.arrays import Floats, Indices
 from corpus.audio.edit import write_wav
 from corpus.audio.spans import Range, subtract, total
+from corpus.dataset import layout
+from corpus.dataset.clips import all_clips
+from corpus.dataset.manifest import read_manifest
+from corpus.dataset.reader import Export
+from corpus.dataset.writer import ExportWriter
 from corpus.disk import whole_folder
 from corpus.errors import BadInput
-from corpus.exports import layout
-from corpus.exports.manifest import read_manifest
-from corpus.exports.reader import Export
-from corpus.exports.writer import ExportWriter
 from corpus.parallel import Progress, bounded_map, threads
 from corpus.studies.alignments import UNALIGNED, Alignment
 from corpus.subsets.draws import drawn, shuffled
-from corpus.validation.classes import Floats, Indices
-from corpus.validation.clips import all_clips
-from corpus.validation.system import export_digest
+from corpus.validation.provenance import export_digest
 
 _VERSION = 1
 _CLIPS_A_ROW_GROUP = 200

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
+from corpus.arrays import Floats
 from corpus.audio.edit import resampled, rounded
 from corpus.audio.stream import Samples
+from corpus.dataset.clips import ClipAudio
 from corpus.errors import BadInput
-from corpus.validation.classes import Floats
-from corpus.validation.clips import Sound
 
 VERSION = 1
 TELEPHONE_BAND, _SMOOTHING = (300, 3400), 100  # Hughes et al., human and automatic, 2.2
@@ -59,7 +59,7 @@ class Treatment:
                 found.append((-round(speech, 3), first - last, float(start)))
         return [start for _, _, start in sorted(found)]
 
-    def __call__(self, sound: Sound, start: float, telephone: bool, seed: int) -> Samples:
+    def __call__(self, sound: ClipAudio, start: float, telephone: bool, seed: int) -> Samples:
         first, length = math.ceil(start * sound.rate), round(self.seconds * self.rate)
         source = sound.samples[first : first + int(self.seconds * sound.rate)]
         signal = np.concatenate(list(resampled([source], sound.rate, self.rate)))[:length].astype(np.float64)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from corpus.validation.style import ACCENT, COLOURS, DIFFERENT, INK, MUTED, SAME, figure, save
+from corpus.validation.report.style import ACCENT, COLOURS, DIFFERENT, INK, MUTED, SAME, figure, save
 
 _MOST_NAMED = 60
 _METHODS = {

@@ -9,9 +9,9 @@ from typing import Any
 
 import pandas as pd
 
+from corpus.dataset.reader import Export
 from corpus.disk import whole_file
 from corpus.errors import BadInput
-from corpus.exports.reader import Export
 
 ABOUT = "study.json"
 

@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit, ndtri
 
+from corpus.arrays import Flags, Floats
+from corpus.dataset.clips import listed
+from corpus.disk import file_sha256
 from corpus.errors import BadInput, count
-from corpus.exports.digest import file_sha256
-from corpus.sheets.options import AS_SAVED, SheetOptions
+from corpus.formats.options import AS_SAVED, SheetOptions
 from corpus.studies import figures
 from corpus.studies.answers import RATINGS, Coding, read_answers
 from corpus.studies.folder import Study
 from corpus.studies.listening_test import ListeningTest
-from corpus.validation.classes import Flags, Floats
 from corpus.validation.metrics import metrics
-from corpus.validation.names import listed
 
 CLAMP = 0.0001
 FIGURES = ("accuracy", "hit_rate", "false_alarm_rate", "d_prime", "criterion", "eer", "cllr", "cllr_min")

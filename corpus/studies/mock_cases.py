@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from corpus.arrays import Floats, Indices
 from corpus.studies.similarity import Voices
 from corpus.subsets.draws import drawn, id_keys
 from corpus.validation.calibration import calibrate
-from corpus.validation.classes import Floats, Indices
 from corpus.validation.trials import Trials
 
 METHODS = ("random", "metadata", "most similar", "least similar")

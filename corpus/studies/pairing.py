@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 import pandas as pd
 
+from corpus.arrays import Flags, Indices
 from corpus.errors import Problems, count
 from corpus.studies.picking import Pick, Rule, Want, obstacles, pick, shortfalls, wanted
-from corpus.validation.classes import Flags, Indices
 
 PAPERS_PAIRS = 20
 _KINDS = ("same", "different")

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from corpus.audio.spans import total
+from corpus.dataset.reader import Export
 from corpus.errors import BadInput, count, did_you_mean
-from corpus.exports.reader import Export
+from corpus.models.speaker import Model
 from corpus.parallel import bounded_map, threads
 from corpus.studies import figures
 from corpus.studies.alignments import read_alignments
@@ -20,13 +21,10 @@ from corpus.studies.copies import Copier, Removal
 from corpus.studies.folder import Study, claim
 from corpus.studies.phone_classes import CLASSES
 from corpus.studies.sides import HERE, Spread, all_sides
-from corpus.validation.embedding import embed
-from corpus.validation.embeddings import write_embeddings
-from corpus.validation.evaluation import Settings, evaluate
-from corpus.validation.models import Model
-from corpus.validation.score_files import read_scores
-from corpus.validation.scoring import Scores, score, trial_subsets, write_scores
-from corpus.validation.system import export_digest
+from corpus.validation.embeddings import embed, write_embeddings
+from corpus.validation.evaluate import Settings, evaluate
+from corpus.validation.provenance import export_digest
+from corpus.validation.scores import Scores, read_scores, score, trial_subsets, write_scores
 
 COPIES = "copies"
 

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 
+from corpus.arrays import Flags, Indices
 from corpus.errors import count
-from corpus.validation.classes import Flags, Indices
 
 _PLENTY = 10**9
 _AT_A_TIME = 1024

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from corpus.arrays import Floats
+from corpus.dataset.reader import Export
 from corpus.errors import BadInput, count
-from corpus.exports.reader import Export
 from corpus.parallel import bounded_map, processes
 from corpus.studies import figures
 from corpus.studies.folder import Study
@@ -25,12 +26,11 @@ from corpus.studies.mock_cases import (
 )
 from corpus.studies.sides import HERE, Spread, column_name, subset_sides
 from corpus.studies.similarity import FORMANTS, Voices
-from corpus.validation.classes import Floats
 from corpus.validation.embeddings import Embeddings
 from corpus.validation.metrics import LN10, cllr
 from corpus.validation.pairs import pair_weights
-from corpus.validation.scoring import Scores, trial_subsets
-from corpus.validation.system import export_digest
+from corpus.validation.provenance import export_digest
+from corpus.validation.scores import Scores, trial_subsets
 from corpus.validation.trials import Trials, scored_trials
 
 FEWEST_SPEAKERS = 3

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from corpus.dataset.reader import Export
+from corpus.disk import file_sha256
 from corpus.errors import BadInput, count, did_you_mean
-from corpus.exports.digest import file_sha256
-from corpus.exports.reader import Export
+from corpus.models.speaker import BASELINE, Model
 from corpus.studies import figures
 from corpus.studies.folder import Study, usual_folder
 from corpus.studies.populations import PAPERS_SIZE
@@ -21,10 +22,8 @@ from corpus.studies.similarity import FORMANTS, Voices, distributions
 from corpus.studies.tracks import Analysis, analysis_rate
 from corpus.subsets.request import SCOPES, request_text
 from corpus.validation.case import CaseFile, edited, read_case
-from corpus.validation.embedding import embed_sounds
-from corpus.validation.embeddings import Embeddings
-from corpus.validation.models import BASELINE, Model
-from corpus.validation.system import export_digest
+from corpus.validation.embeddings import Embeddings, embed_sounds
+from corpus.validation.provenance import export_digest
 
 REQUEST = "request.toml"
 FEWEST_TO_VALIDATE = 4

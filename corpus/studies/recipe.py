@@ -6,8 +6,8 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field
 
 from corpus.errors import BadInput
-from corpus.fields.toml import read_toml, validated
-from corpus.subsets.request_file import Conditions
+from corpus.formats.toml import read_toml, validated
+from corpus.subsets.request import Conditions
 
 MOST_PAIRS = 5000
 

@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 from numpy.typing import NDArray
 
+from corpus.dataset.clips import Work, map_clips
+from corpus.dataset.reader import Export
 from corpus.errors import BadInput, did_you_mean
-from corpus.exports.reader import Export
 from corpus.parallel import Progress, no_progress
-from corpus.validation.clips import Work, map_clips
 
 UNKNOWN_SEX = "unknown"
 

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import gaussian_filter1d
 
-from corpus.exports.reader import Export
+from corpus.arrays import Floats
+from corpus.dataset.clips import ClipAudio
+from corpus.dataset.reader import Export
 from corpus.studies.sides import Spread, map_by_sex
 from corpus.studies.tracks import FEWEST_FRAMES, Analysis, analysis_rate, praat_version
-from corpus.validation.classes import Floats
-from corpus.validation.clips import Sound
 from corpus.validation.embeddings import Embeddings
 
 FORMANTS = "long-term formant distributions"
@@ -44,7 +44,7 @@ class Voices:
         return pd.DataFrame(self.vectors).groupby(self.sides["speaker"].to_numpy()).mean().dropna()
 
 
-def distributions(analysis: Analysis, sound: Sound) -> Floats:
+def distributions(analysis: Analysis, sound: ClipAudio) -> Floats:
     """The roots of the densities of F1 to F4, so that a cosine is their mean Bhattacharyya coefficient."""
     found = [passage.formants()[:, :4] for passage in analysis.passages(sound)]
     frames = np.concatenate([np.zeros((0, 4)), *found])

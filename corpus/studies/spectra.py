@@ -4,8 +4,8 @@ import numpy as np
 from numpy.polynomial.polynomial import polyval
 from scipy import fft
 
+from corpus.arrays import Floats, Indices
 from corpus.studies.tracks import PERIODS
-from corpus.validation.classes import Floats, Indices
 
 HNR_BANDS = {"hnr05": 500, "hnr15": 1500, "hnr25": 2500, "hnr35": 3500}
 AMPLITUDES = ("h1", "h2", "h4", "a1", "a2", "a3", "h2k", "h5k")

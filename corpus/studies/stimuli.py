@@ -12,10 +12,12 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from corpus.arrays import Flags, Floats
 from corpus.audio.stream import Samples
+from corpus.dataset.clips import ClipAudio
+from corpus.dataset.reader import Export
 from corpus.disk import require_vacant, whole_folder
 from corpus.errors import BadInput
-from corpus.exports.reader import Export
 from corpus.fields.conditions import Condition, conditions_from, parse_condition
 from corpus.studies import excerpts, figures
 from corpus.studies.excerpts import Treatment
@@ -28,10 +30,8 @@ from corpus.studies.sides import HERE, Spread, column_name, map_by_sex, subset_s
 from corpus.studies.tracks import FEWEST_FRAMES, Analysis, analysis_rate, praat_version
 from corpus.studies.upload import Container, require_rate, write_upload
 from corpus.subsets.draws import drawn, shuffled
-from corpus.validation.classes import Flags, Floats
-from corpus.validation.clips import Sound
-from corpus.validation.scoring import Scores, trial_subsets
-from corpus.validation.system import export_digest
+from corpus.validation.provenance import export_digest
+from corpus.validation.scores import Scores, trial_subsets
 
 Telephone = Literal["none", "questioned", "both"]
 _ROLES = ("known", "questioned")
@@ -126,7 +126,7 @@ def _f0(export: Export, sides: pd.DataFrame, spread: Spread) -> "pd.Series[float
     return pd.Series(np.array(means), sides.index).groupby(sides["speaker"]).transform("mean")
 
 
-def _mean_f0(analysis: Analysis, sound: Sound) -> Floats:
+def _mean_f0(analysis: Analysis, sound: ClipAudio) -> Floats:
     f0 = np.concatenate([[], *(passage.voiced[1] for passage in analysis.passages(sound))])
     return np.array(f0.mean() if len(f0) >= FEWEST_FRAMES else np.nan)
 
@@ -228,5 +228,5 @@ class _Cut:
     seed: int
     cuts: Mapping[str, Sequence[tuple[float, bool]]]
 
-    def __call__(self, sound: Sound) -> Samples:
+    def __call__(self, sound: ClipAudio) -> Samples:
         return np.array([self.treatment(sound, *cut, self.seed) for cut in self.cuts[sound.clip]])

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from corpus.arrays import Floats
 from corpus.audio.edit import resampled
 from corpus.audio.spans import Range
+from corpus.dataset.clips import ClipAudio
+from corpus.dataset.reader import Export
 from corpus.errors import CorpusError
-from corpus.exports.reader import Export
-from corpus.validation.classes import Floats
-from corpus.validation.clips import Sound
 
 STEP, WINDOW = 0.01, 0.025
 PERIODS = 5
@@ -43,7 +43,7 @@ class Analysis:
         """How many formants to seek, and below which frequency."""
         return (4, 4000) if self.rate == NARROW else (5, 5000 if self.sex == "male" else 5500)
 
-    def passages(self, sound: Sound) -> Iterator["Passage"]:
+    def passages(self, sound: ClipAudio) -> Iterator["Passage"]:
         """The speech end to end, half a minute at a time, so that a long side takes no more memory."""
         for ranges in _grouped(sound.speech, _PASSAGE_SECONDS * sound.rate):
             parts = [sound.samples[start:end] for start, end in ranges]

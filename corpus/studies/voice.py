@@ -7,18 +7,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from corpus.arrays import Floats, Indices
+from corpus.dataset.clips import ClipAudio, listed
+from corpus.dataset.reader import Export
 from corpus.errors import count
-from corpus.exports.reader import Export
 from corpus.studies import figures
 from corpus.studies.folder import Study
 from corpus.studies.sides import HERE, Spread, all_sides, map_by_sex
 from corpus.studies.spectra import DIFFERENCES, HNR_BANDS, QUALITIES, qualities
 from corpus.studies.tracks import FEWEST_FRAMES, NARROW, STEP, Analysis, analysis_rate, praat_version
-from corpus.validation.classes import Floats, Indices
-from corpus.validation.clips import Sound
 from corpus.validation.folder import METRICS, VALIDATION, read_validation
-from corpus.validation.names import listed
-from corpus.validation.system import export_digest
+from corpus.validation.provenance import export_digest
 
 FORMANTS = ("f1", "f2", "f3", "f4", "b1", "b2", "b3", "b4")
 MEASURES = ("voiced_seconds", "f0_mean", "f0_sd", "f0_median", *FORMANTS, *QUALITIES)
@@ -61,7 +60,7 @@ def by_sex(sides: pd.DataFrame) -> pd.DataFrame:
     return sexes[["speaker", "side"]].nunique().add_suffix("s").join(sexes[shown].mean()).reset_index()
 
 
-def measure(analysis: Analysis, sound: Sound) -> Floats:
+def measure(analysis: Analysis, sound: ClipAudio) -> Floats:
     """One value for each of `MEASURES`: means over the voiced frames."""
     parts = [np.zeros((0, 1 + len(FORMANTS) + len(QUALITIES)))]
     for passage in analysis.passages(sound):

@@ -12,7 +12,7 @@ from corpus.audio.masks import to_ranges, touched
 from corpus.audio.measures import Measures, measure
 from corpus.audio.spans import Range, Span, covered, gaps, total
 from corpus.audio.stream import Samples
-from corpus.subsets.request_file import Cut
+from corpus.subsets.request import Cut
 
 
 @dataclass(frozen=True)

@@ -1,25 +1,22 @@
-"""From a request to its subsets: the one function behind `plan`, `export` and `reproduce`."""
+"""What an analyst should know about a request that can be met."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 
 import numpy as np
 import pyarrow as pa
 
+from corpus.dataset.layout import SUBSETS, replicate_name
+from corpus.dataset.manifest import Counts
 from corpus.errors import CorpusError, count
-from corpus.exports.layout import SUBSETS, replicate_name
-from corpus.exports.manifest import Counts
-from corpus.subsets.balance import balanced
-from corpus.subsets.conditions import Cost
-from corpus.subsets.covariates import Difference, covariates, differences
-from corpus.subsets.linked import linked_groups, members_of
-from corpus.subsets.pairs import Cast, PairRules
-from corpus.subsets.places import Places, Slot
-from corpus.subsets.relaxations import Relaxation, relaxations
+from corpus.subsets.assignment import UNSEATED, linked_groups, members_of, seat
+from corpus.subsets.balance import Difference, balanced, covariates, differences
+from corpus.subsets.diagnostics import Relaxation, relaxations
+from corpus.subsets.eligibility import Cost, Slot, Slots
 from corpus.subsets.request import Request
-from corpus.subsets.seating import UNSEATED, seat
 from corpus.subsets.sides import Rows, Sides
-from corpus.subsets.trials import count_trials, trial_batches
+from corpus.subsets.trials import PairRules, SubsetSides, count_trials, trial_batches
 
 
 class Unmet(CorpusError):
@@ -27,16 +24,14 @@ class Unmet(CorpusError):
 
     def __init__(self, reasons: Sequence[str], costs: Sequence[Cost], relaxed: Sequence[Relaxation]) -> None:
         self.reasons, self.costs, self.relaxations = tuple(reasons), tuple(costs), tuple(relaxed)
-        super().__init__(self.reasons, self.costs, self.relaxations)
+        remedy = "No single change would meet it."
+        if self.relaxations:
+            remedy = "\n  ".join(["Any one of these changes would meet it:", *map(str, self.relaxations)])
+        super().__init__("\n  ".join(["The request cannot be met.", *self.reasons]), remedy)
+        self.args = (self.reasons, self.costs, self.relaxations)  # what a worker process sends back
 
     def __str__(self) -> str:
-        advice = (
-            "Any one of these changes would meet it:"
-            if self.relaxations
-            else "No single change would meet it."
-        )
-        lines = ["The request cannot be met.", *(f"  {reason}" for reason in self.reasons), advice]
-        return "\n".join([*lines, *(f"  {relaxation}" for relaxation in self.relaxations)])
+        return f"{self.problem}\n{self.remedy}"
 
 
 @dataclass(frozen=True)
@@ -45,7 +40,7 @@ class Selection:
 
     request: Request
     rules: PairRules
-    casts: Mapping[str, Cast]
+    casts: Mapping[str, SubsetSides]
     counts: Mapping[str, Counts]
     costs: tuple[Cost, ...]
     balance: tuple[Difference, ...]
@@ -73,12 +68,12 @@ def select(table: pa.Table, request: Request) -> Selection:
     """`table` is the side table of everything that may leave. Raises Unmet."""
     sides = Sides(table)
     links = linked_groups(sides)
-    places = Places(sides, request)
+    places = Slots(sides, request)
     seats = _seats(places, links)
     if seats is None:
 
         def supply(changed: Request) -> int | None:
-            other = Places(sides, changed)
+            other = Slots(sides, changed)
             if changed.file.trials.same_day != request.file.trials.same_day and _without_trials(other):
                 return None
             return None if _seats(other, links) is None else int(other.eligible.sum())
@@ -104,7 +99,7 @@ def select(table: pa.Table, request: Request) -> Selection:
     )
 
 
-def _without_trials(places: Places) -> bool:
+def _without_trials(places: Slots) -> bool:
     """With `same_day`, a request is met even so. That is no help to someone who asked for trials."""
     pools = (places.pool(subset) for subset in places.subsets if places.request.has_trials(subset))
     return any(not len(places.rules.first_trials(pool.cast)[0]) for pool in pools)
@@ -114,21 +109,23 @@ def _groups(request: Request, links: Rows) -> Rows:
     return links if request.file.speakers.linked == "together" else np.arange(len(links))
 
 
-def _seats(places: Places, links: Rows) -> Rows | None:
+def _seats(places: Slots, links: Rows) -> Rows | None:
     groups, seed = _groups(places.request, links), places.request.file.seed
     return seat(places.slots, places.eligible, groups, places.sides.speaker_keys, seed)
 
 
-def _cast(sides: Sides, slots: Sequence[Slot], seats: Rows, subset: str | None = None) -> Cast:
-    casts = [Cast(np.zeros(0, np.intp), np.zeros(0, bool), np.zeros(0, bool))]
+def _cast(sides: Sides, slots: Sequence[Slot], seats: Rows, subset: str | None = None) -> SubsetSides:
+    casts = [SubsetSides(np.zeros(0, np.intp), np.zeros(0, bool), np.zeros(0, bool))]
     for index, slot in enumerate(slots):
         if subset in (None, slot.subset):
             casts.append(slot.pool.cast[seats[sides.speaker[slot.pool.cast.rows]] == index])
-    joined = Cast(*(np.concatenate([getattr(c, a) for c in casts]) for a in ("rows", "known", "questioned")))
+    joined = SubsetSides(
+        *(np.concatenate([getattr(c, a) for c in casts]) for a in ("rows", "known", "questioned"))
+    )
     return joined[np.argsort(joined.rows, kind="stable")]
 
 
-def _replicates(places: Places, seats: Rows, groups: Rows) -> dict[str, Cast]:
+def _replicates(places: Slots, seats: Rows, groups: Rows) -> dict[str, SubsetSides]:
     """Plain random draws, the first too, from everyone who is not in or linked to another subset."""
     slots = [slot for slot in places.slots if slot.subset == "calibration"]  # these come first
     allowed = ~np.isin(groups, groups[(seats != UNSEATED) & (seats >= len(slots))])
@@ -140,7 +137,7 @@ def _replicates(places: Places, seats: Rows, groups: Rows) -> dict[str, Cast]:
     return casts
 
 
-def _counts(places: Places, subset: str, cast: Cast) -> Counts:
+def _counts(places: Slots, subset: str, cast: SubsetSides) -> Counts:
     same, different = count_trials(places.rules, cast) if places.request.has_trials(subset) else (0, 0)
     speakers = places.sides.count_speakers(cast.rows)
     return Counts(
@@ -148,7 +145,7 @@ def _counts(places: Places, subset: str, cast: Cast) -> Counts:
     )
 
 
-def _costs(places: Places) -> tuple[Cost, ...]:
+def _costs(places: Slots) -> tuple[Cost, ...]:
     sharing: dict[tuple[Cost, ...], list[str]] = {}
     for subset in places.subsets:
         sharing.setdefault(places.pool(subset).costs, []).append(subset)
@@ -156,7 +153,7 @@ def _costs(places: Places) -> tuple[Cost, ...]:
     return (*places.costs, *needs)
 
 
-def _reasons(places: Places, links: Rows) -> list[str]:
+def _reasons(places: Slots, links: Rows) -> list[str]:
     reasons = []
     for slot in places.slots:
         if (have := int(slot.pool.eligible.sum())) < (slot.size or 1):
@@ -175,3 +172,72 @@ def _reasons(places: Places, links: Rows) -> list[str]:
         f"{slot} {slot.size or 'at least 1'} of {slot.pool.eligible.sum()}" for slot in places.slots
     )
     return [f"It needs {wanted}, none in two subsets ({each}), and {places.eligible.sum():,} qualify in all."]
+
+
+FEW_SPEAKERS = 30
+"""The low end of the sizes that are recommended for a relevant population."""
+LARGE_DIFFERENCE = 0.25
+
+
+def cautions(selection: Selection) -> tuple[str, ...]:
+    return (*_sizes(selection), *_balance(selection), *_linked(selection), *_absent_values(selection))
+
+
+def _sizes(selection: Selection) -> Iterator[str]:
+    request = selection.request
+    for subset in ("calibration", "test", "reference"):
+        if not (counts := selection.counts[subset]).speakers:
+            continue
+        if counts.speakers < FEW_SPEAKERS:
+            yield (
+                f"The {subset} subset has {count(counts.speakers, 'speaker')}. "
+                f"Below {FEW_SPEAKERS}, results depend much on who was drawn."
+            )
+        classes = {"same": counts.same_speaker_trials, "different": counts.different_speaker_trials}
+        for name in (name for name in classes if not classes[name] and request.has_trials(subset)):
+            yield f"The {subset} subset has no {name}-speaker trial."
+    drawn = [cast.rows.tobytes() for name, cast in selection.casts.items() if name.startswith("calibration")]
+    if len(set(drawn)) < len(drawn):
+        yield (
+            f"The {len(drawn)} replicates come to only {count(len(set(drawn)), 'distinct calibration set')}: "
+            "there are few speakers to spare."
+        )
+
+
+def _balance(selection: Selection) -> Iterator[str]:
+    *others, base = selection.balance[0].means if selection.balance else ["test"]
+    for subset in others:
+        asked = selection.request.sets_apart(subset, base)
+        uneven = [
+            difference.covariate
+            for difference in selection.balance
+            if abs(difference.smd[subset]) > LARGE_DIFFERENCE
+            and not (difference.rare or difference.column in asked)
+        ]
+        if uneven:
+            yield (
+                f"The {subset} and {base} subsets differ by more than {LARGE_DIFFERENCE} standard deviations "
+                f"on: {'; '.join(uneven)}."
+            )
+
+
+def _linked(selection: Selection) -> Iterator[str]:
+    if groups := selection.linked:
+        together = selection.request.file.speakers.linked == "together"
+        yield (
+            f"{count(sum(map(len, groups)), 'speaker')} share a number or handset with another, and may be one "
+            f"person. They {'are kept in one subset' if together else 'may be in different subsets'}, and "
+            "their trials with each other count as different-speaker."
+        )
+
+
+def _absent_values(selection: Selection) -> Iterator[str]:
+    """An open vocabulary cannot refuse a slip such as nld-r for nld-t."""
+    request = selection.request
+    for scoped in request.conditions:
+        column = scoped.condition.column
+        if request.fields.column(column).type in ("language", "text") and not request.identifies(column):
+            present = selection.rules.sides.coded(column).values.to_pylist()
+            for value in sorted(map(str, set(scoped.condition.values).difference(present))):
+                near = [f' Did you mean "{near}"?' for near in get_close_matches(value, present[:1000], 1)]
+                yield f"[{scoped.scope}] No verified side has {column} = {value}.{''.join(near)}"

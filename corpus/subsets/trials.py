@@ -1,21 +1,92 @@
 """A subset's trials: counted by arithmetic, and listed in blocks so that memory stays flat."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from corpus.exports.layout import TRIALS_SCHEMA
+from corpus.dataset.layout import TRIALS_SCHEMA
 from corpus.subsets.draws import drawn
-from corpus.subsets.pairs import Cast, PairRules
-from corpus.subsets.sides import Mask, Rows, combined, rank_within
+from corpus.subsets.request import Request
+from corpus.subsets.sides import Mask, Rows, Sides, combined, rank_within
+
+MIN_HOURS_APART = 6
+
+
+@dataclass(frozen=True)
+class SubsetSides:
+    """Rows of the side table, with a speaker's together, and the ends of a trial that each may be."""
+
+    rows: Rows
+    known: Mask
+    questioned: Mask
+
+    def __getitem__(self, which: Rows | Mask | slice) -> "SubsetSides":
+        return SubsetSides(self.rows[which], self.known[which], self.questioned[which])
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+class PairRules:
+    def __init__(self, sides: Sides, request: Request) -> None:
+        self.sides = sides
+        self.trials = request.file.trials
+        self.recording = sides.coded("recording").codes
+        agreed = [sides.coded(request.fields.column(name).name).codes for name in self.trials.same]
+        labelled = np.logical_and.reduce([np.ones(len(sides), bool), *(codes >= 0 for codes in agreed)])
+        # Only sides of one group are paired. A missing label agrees with nothing, and is group -1.
+        self.group: NDArray[np.int64] = np.where(labelled, combined(labelled, *agreed), -1)
+
+    def same_speaker(self, a: Rows, b: Rows) -> Mask:
+        """Whether two sides of one speaker may be compared."""
+        sides = self.sides
+        allowed = (self.group[a] == self.group[b]) & (self.group[a] >= 0)
+        allowed &= self.recording[a] != self.recording[b]
+        if not self.trials.same_day:
+            apart = np.abs(sides.moment[a] - sides.moment[b]) >= MIN_HOURS_APART * 3600
+            apart &= np.abs(sides.date[a] - sides.date[b]) >= max(self.trials.min_gap_days, 1)
+            by_session = self._differ("session", a, b) & (self.trials.min_gap_days == 0)
+            allowed &= np.where(sides.dated[a] & sides.dated[b], apart, by_session)
+        if self.trials.different_numbers:
+            allowed &= self._differ("number", a, b)
+        return np.asarray(allowed)
+
+    def same_speaker_pairs(self, cast: SubsetSides, first_only: bool = False) -> Iterator[tuple[Rows, Rows]]:
+        """Positions in `cast` of each such trial, once. `first_only` stops at one for each speaker."""
+        speaker = np.pad(self.sides.speaker[cast.rows], (0, 1), constant_values=-1)
+        left, distance = np.arange(len(cast)), 1
+        while len(left := left[speaker[left + distance] == speaker[left]]):
+            right = left + distance
+            forward = cast.known[left] & cast.questioned[right]
+            valid = forward | (cast.known[right] & cast.questioned[left])
+            found = np.flatnonzero(valid & self.same_speaker(cast.rows[left], cast.rows[right]))
+            if first_only:
+                done, firsts = np.unique(speaker[left[found]], return_index=True)
+                found = found[firsts]
+            yield np.where(forward, left, right)[found], np.where(forward, right, left)[found]
+            if first_only:
+                left = left[~np.isin(speaker[left], done)]
+            distance += 1
+
+    def first_trials(self, cast: SubsetSides) -> tuple[Rows, Rows]:
+        """The known and the questioned end of one same-speaker trial, for each speaker who has any."""
+        none = np.zeros(0, np.intp)
+        known, questioned = zip((none, none), *self.same_speaker_pairs(cast, first_only=True), strict=True)
+        return np.concatenate(known), np.concatenate(questioned)
+
+    def _differ(self, column: str, a: Rows, b: Rows) -> Mask:
+        codes = self.sides.coded(column).codes
+        return np.asarray((codes[a] != codes[b]) & (codes[a] >= 0) & (codes[b] >= 0))
+
 
 BLOCK = 1 << 20
 
 
-def count_trials(rules: PairRules, cast: Cast) -> tuple[int, int]:
+def count_trials(rules: PairRules, cast: SubsetSides) -> tuple[int, int]:
     """Same-speaker and different-speaker trials."""
     cast = cast[rules.group[cast.rows] >= 0]
     group, speaker, recording = (a[cast.rows] for a in (rules.group, rules.sides.speaker, rules.recording))
@@ -33,7 +104,9 @@ def count_trials(rules: PairRules, cast: Cast) -> tuple[int, int]:
     return sum(len(known) for known, _ in rules.same_speaker_pairs(cast)), different
 
 
-def trial_batches(rules: PairRules, cast: Cast, seed: int, block: int = BLOCK) -> Iterator[pa.RecordBatch]:
+def trial_batches(
+    rules: PairRules, cast: SubsetSides, seed: int, block: int = BLOCK
+) -> Iterator[pa.RecordBatch]:
     """Every (known speaker, questioned speaker) pair weighs the same, and each class sums to 1."""
     grid = _Grid(rules, cast[rules.group[cast.rows] >= 0], seed, block)
     pairs = np.zeros(2, np.int64)  # of speakers: different, same
@@ -56,7 +129,7 @@ def trial_batches(rules: PairRules, cast: Cast, seed: int, block: int = BLOCK) -
 class _Grid:
     """Known sides down, questioned sides across. Both are positions in the cast."""
 
-    def __init__(self, rules: PairRules, cast: Cast, seed: int, block: int) -> None:
+    def __init__(self, rules: PairRules, cast: SubsetSides, seed: int, block: int) -> None:
         sides = rules.sides
         self.rules, self.cast, self.block = rules, cast, block
         starts, self.speaker = _runs(sides.speaker[cast.rows])

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from corpus.validation.classes import checked_weights, split_one
-from corpus.validation.metrics import Hull, softplus
+from corpus.validation.metrics import Hull, checked_weights, softplus, split_one
 from corpus.validation.pairs import Pairs
 
 RESAMPLES = 1000

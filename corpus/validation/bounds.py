@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from corpus.validation.classes import Class, Floats, split_one
+from corpus.arrays import Floats
+from corpus.validation.metrics import ScoreClass, split_one
 
 
 @dataclass(frozen=True)
@@ -26,11 +27,11 @@ def elub(llrs: ArrayLike, same_speaker: ArrayLike, weights: ArrayLike | None = N
     where deciding by the system first costs more than ignoring it.
     """
     same, different = split_one(llrs, same_speaker, weights)
-    mirrored = [Class(-trials.scores, trials.weights) for trials in (different, same)]
+    mirrored = [ScoreClass(-trials.scores, trials.weights) for trials in (different, same)]
     return Bounds(0.0 - _upper(*mirrored), _upper(same, different))
 
 
-def _upper(same: Class, different: Class) -> float:
+def _upper(same: ScoreClass, different: ScoreClass) -> float:
     (targets, below), (others, others_below) = same.in_order(), different.in_order()
     # The error rates hold from each of these thresholds up to the next.
     starts = np.unique(np.concatenate([[0], targets[targets > 0], others[others > 0]]))

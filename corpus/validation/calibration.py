@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import linprog
 
+from corpus.arrays import Floats
 from corpus.errors import BadInput, count
-from corpus.validation.classes import Class, Floats, split
-from corpus.validation.metrics import BLOCK, softplus
+from corpus.validation.metrics import BLOCK, ScoreClass, softplus, split
 
 SETTLED = 1e-4
 """A Newton step that moves no LLR by more than this leaves an error of about its square."""
@@ -78,7 +78,7 @@ def newton_step(gradient: Floats, hessian: Floats) -> Floats:
     return np.asarray(-(inverse @ (gradient / scale)[..., None])[..., 0] / scale)
 
 
-def _minimise(same: Class, different: Class, doubt: float, fit: Floats) -> Floats:
+def _minimise(same: ScoreClass, different: ScoreClass, doubt: float, fit: Floats) -> Floats:
     extremes = [
         extreme(trials.scores, axis=1) for trials in (same, different) for extreme in (np.min, np.max)
     ]
@@ -98,7 +98,7 @@ def _minimise(same: Class, different: Class, doubt: float, fit: Floats) -> Float
     raise BadInput("The calibration does not converge. Look for scores far outside the range of the others.")
 
 
-def _derivatives(trials: Class, sign: int, doubt: float, fit: Floats) -> tuple[Floats, Floats]:
+def _derivatives(trials: ScoreClass, sign: int, doubt: float, fit: Floats) -> tuple[Floats, Floats]:
     gradient, hessian = np.zeros(len(fit)), np.zeros((len(fit), len(fit)))
     for start in range(0, len(trials), BLOCK):
         block = trials[start : start + BLOCK]
@@ -121,7 +121,7 @@ def _derivatives(trials: Class, sign: int, doubt: float, fit: Floats) -> tuple[F
     return -sign * gradient / trials.mass, hessian / trials.mass
 
 
-def _cost(same: Class, different: Class, doubt: float, fit: Floats) -> float:
+def _cost(same: ScoreClass, different: ScoreClass, doubt: float, fit: Floats) -> float:
     total = 0.0
     for trials, sign in ((same, 1), (different, -1)):
         margins = sign * (np.einsum("s,st->t", fit[1:], trials.scores) + fit[0])
@@ -129,7 +129,7 @@ def _cost(same: Class, different: Class, doubt: float, fit: Floats) -> float:
     return total
 
 
-def _thinned(trials: Class, size: int) -> Class:
+def _thinned(trials: ScoreClass, size: int) -> ScoreClass:
     return trials[np.linspace(0, len(trials) - 1, min(size, len(trials))).astype(np.intp)]
 
 

@@ -12,14 +12,14 @@ from corpus.audio.edit import resampled
 from corpus.audio.frames import Frames, analyse
 from corpus.audio.spans import Span, to_samples
 from corpus.audio.stream import Samples
+from corpus.audio.zeroing import MarkedChannel, find_echo_of_names, gather_spans
+from corpus.dataset.clips import ClipAudio
+from corpus.dataset.reader import Export, Role
 from corpus.errors import BadInput
-from corpus.exports.reader import Export, Role
-from corpus.sheets.annotations import read_marks
-from corpus.sheets.cells import parse_channel
-from corpus.sheets.marks import Choice, Mark
+from corpus.formats.annotations import Choice, Mark, read_marks
+from corpus.formats.cells import parse_channel
 from corpus.subsets.cuts import Cutting
-from corpus.subsets.request_file import RequestFile
-from corpus.validation.clips import Sound
+from corpus.subsets.request import RequestFile
 
 
 @dataclass(frozen=True)
@@ -49,10 +49,10 @@ def read_case(file: CaseFile) -> CaseSide:
     sides = analyse(blocks, audio.rate, audio.full_scale)
     channel = _channel(file, sides)
     samples = np.concatenate([block[:, channel] for block in blocks])
-    return CaseSide(channel, samples, sides[channel], _spans(file, channel, sides[channel]))
+    return CaseSide(channel, samples, sides[channel], _spans(file, channel, sides))
 
 
-def edited(export: Export, side: CaseSide, role: Role, name: str) -> Sound:
+def edited(export: Export, side: CaseSide, role: Role, name: str) -> ClipAudio:
     """With the request's edit, crop and rate for this role, and no more bandwidth than its sides have."""
     cut, rate = RequestFile.model_validate(export.manifest.request).audio.cut(role), side.frames.rate
     widest = max(export.true_rates(role), default=rate)
@@ -62,7 +62,7 @@ def edited(export: Export, side: CaseSide, role: Role, name: str) -> Sound:
     blocks = resampled(cutting.blocks([side.samples]), cutting.out_rate, out_rate)
     scale = out_rate / rate
     speech = [(round(start * scale), round(end * scale)) for start, end, _ in cutting.placed(cutting.speech)]
-    return Sound(name, np.concatenate([side.samples[:0], *blocks]), out_rate, speech)
+    return ClipAudio(name, np.concatenate([side.samples[:0], *blocks]), out_rate, speech)
 
 
 def _without_options(error: BadInput) -> str:
@@ -90,8 +90,8 @@ def _is_of(mark: Mark, path: Path) -> bool:
     return path.stem.casefold() in (named.name, named.stem)
 
 
-def _spans(file: CaseFile, channel: int, frames: Frames) -> list[Span]:
-    """A name echoes, so an anonymise span counts on every channel. An exclude span counts on its own."""
+def _spans(file: CaseFile, channel: int, sides: list[Frames]) -> list[Span]:
+    """Gives the spans that bear on the channel, by the rule that exports follow."""
     if file.spans is None:
         return []
     try:
@@ -101,11 +101,22 @@ def _spans(file: CaseFile, channel: int, frames: Frames) -> list[Span]:
         raise BadInput(f"{_without_options(error)}\n{advice}") from None
     if marks and not (marks := [mark for mark in marks if _is_of(mark, file.path)]):
         raise BadInput(f"{file.spans} has spans of other recordings, and none of {file.path.name}.")
-    spans = []
+    frames = sides[channel]
+    marked: list[list[Span]] = [[] for _ in sides]
     for mark in marks:
         start, end = to_samples(mark.start, mark.end, frames.rate)
         if start >= frames.samples:
             raise BadInput(f"{file.spans} has a span at {mark.start:g} s, past the end of {file.path.name}.")
-        if mark.kind == "anonymise" or mark.channel in (None, channel):
-            spans.append(Span(start, min(end, frames.samples), mark.kind))
-    return sorted(spans)
+        span = Span(start, min(end, frames.samples), mark.kind)
+        if mark.channel is not None and mark.channel < len(sides):
+            marked[mark.channel].append(span)
+        elif mark.channel is None or mark.kind == "anonymise":
+            marked[channel].append(span)
+    call = [MarkedChannel(side, spans) for side, spans in zip(sides, marked, strict=True)]
+    echo = find_echo_of_names(call[channel], [one for one in call if _is_a_party(one, call[channel])])
+    return gather_spans(marked[channel], [span for spans in marked for span in spans], echo)
+
+
+def _is_a_party(channel: MarkedChannel, own: MarkedChannel) -> bool:
+    """A channel that repeats another is no side in a corpus either."""
+    return channel is own or channel.frames.copy_of is None

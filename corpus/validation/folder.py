@@ -1,23 +1,25 @@
-"""The folder that holds a validation: likelihood ratios, metrics and reports."""
+"""The whole way from an export with audio to its report, in one call."""
 
 import hashlib
 import io
 import json
-from dataclasses import asdict, fields
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import TypeAdapter
 
-from corpus.disk import whole_file
+from corpus.dataset.reader import Export
+from corpus.disk import file_sha256, whole_file
 from corpus.errors import BadInput, Damaged
-from corpus.exports.digest import file_sha256
-from corpus.exports.reader import Export
-from corpus.validation.comparison import Comparison
-from corpus.validation.evaluation import Evaluation
-from corpus.validation.report import report
+from corpus.parallel import Progress, no_progress
+from corpus.validation.compare import Comparison
+from corpus.validation.embeddings import embed, write_embeddings
+from corpus.validation.evaluate import Evaluation, evaluate
+from corpus.validation.report.page import report
 from corpus.validation.results import Figures, Results
+from corpus.validation.scores import score, write_scores
 
 VALIDATION = "validation"
 LLRS, SPEAKERS, METRICS, REPORT = "llrs.parquet", "speakers.parquet", "metrics.json", "report.html"
@@ -92,3 +94,22 @@ def _parquet(table: pa.Table) -> bytes:
     # Without the stored schema, dictionary columns read back as the plain text that they are.
     pq.write_table(table, buffer, store_schema=False, use_dictionary=repeating, write_statistics=False)
     return buffer.getvalue()
+
+
+@dataclass(frozen=True)
+class Validated:
+    report: Path
+    cllr: float
+    eer: float
+
+
+def validate(out: Path, progress: Progress = no_progress) -> Validated:
+    """What `corpus embed`, `corpus score` and `corpus evaluate` do in turn, with the baseline."""
+    export = Export(out)
+    embeddings = embed(export, progress=progress)
+    write_embeddings(export, embeddings)
+    scores = score(export, embeddings)
+    write_scores(export, scores)
+    evaluation = evaluate(export, [scores])
+    figures = evaluation.results.headline
+    return Validated(write_validation(export, evaluation), figures.cllr, figures.eer)

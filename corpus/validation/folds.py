@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from corpus.arrays import Floats, Indices
 from corpus.errors import BadInput
 from corpus.parallel import Progress, no_progress
 from corpus.validation.calibration import SETTLED, Calibration, by_system, calibrate, newton_step, softening
-from corpus.validation.classes import Floats, Indices, checked_weights, counts
+from corpus.validation.metrics import checked_weights, counts
 from corpus.validation.pairs import Pairs
 
 MOST_FUSION_WORK = 10**11

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from corpus.arrays import Flags, Floats, Indices
 from corpus.errors import BadInput
-from corpus.validation.classes import Flags, Floats, Indices
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from corpus.arrays import Flags, Floats, Indices
+from corpus.dataset.reader import Export
 from corpus.errors import BadInput
-from corpus.exports.reader import Export
-from corpus.validation.classes import Flags, Floats, Indices
 from corpus.validation.pairs import pair_weights
-from corpus.validation.scoring import Scores
+from corpus.validation.scores import Scores
 
 
 @dataclass(frozen=True)

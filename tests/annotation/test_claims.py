@@ -4,22 +4,22 @@ import time
 
 import pytest
 
-from corpus.annotation.desk import Desk
+from corpus.annotation.session import Session
 from corpus.audio.spans import Span
 from corpus.custody.check import check
 from corpus.custody.erase import erase, plan_erasure
 from corpus.errors import NotAllowed, Stale
-from corpus.records.changes import Edit, change
+from corpus.records.changes import Edit, save_edits
 from corpus.records.speakers import create_speaker
 from tests.builders import join, side_of
 from tests.desks import call, settle
 
 SITTING = """
 import os, sys
-from corpus.annotation.desk import Desk
+from corpus.annotation.session import Session
 from corpus.audio.spans import Span
 from corpus.store.corpus import Corpus
-with Corpus.open(sys.argv[1]) as corpus, Desk(corpus, "annotate") as desk:
+with Corpus.open(sys.argv[1]) as corpus, Session(corpus, "annotate") as desk:
 """
 RACE = """
     print("ready", flush=True)
@@ -65,7 +65,7 @@ def test_a_killed_program_loses_nothing_and_its_side_reopens_where_it_was(lab):
         call(settle(lab), str(day))
     with sitting(lab, KILLED) as killed:
         side = killed.stdout.read().strip()
-    with Desk(lab, "annotate") as desk:
+    with Session(lab, "annotate") as desk:
         again = desk.next()
         assert (again.id, again.visit.position, again.visit.heard) == (side, 1234, [(0, 1234)])
         assert again.spans == [Span(10, 20, "anonymise")]
@@ -73,13 +73,17 @@ def test_a_killed_program_loses_nothing_and_its_side_reopens_where_it_was(lab):
 
 def test_a_claim_keeps_others_out_until_it_expires_and_then_its_writes_are_refused(lab, monkeypatch):
     side, other_side = call(lab)
-    with Desk(lab, "annotate") as mine, join(lab, "annotator") as other, Desk(other, "annotate") as theirs:
+    with (
+        Session(lab, "annotate") as mine,
+        join(lab, "annotator") as other,
+        Session(other, "annotate") as theirs,
+    ):
         held, kept = mine.open(side), theirs.open(other_side)
         with pytest.raises(Stale, match="manager has side"):
             theirs.open(side)
         assert theirs.side is kept
         later = time.time() + 16 * 60
-        monkeypatch.setattr("corpus.annotation.claims.time.time", lambda: later)
+        monkeypatch.setattr("corpus.records.visits.time.time", lambda: later)
         theirs.open(side)
         with pytest.raises(Stale, match="annotator has side"):
             held.remark("too late")
@@ -88,9 +92,9 @@ def test_a_claim_keeps_others_out_until_it_expires_and_then_its_writes_are_refus
 
 
 def test_a_stale_write_overwrites_nothing_and_the_side_shows_the_newer_state(lab):
-    with Desk(lab, "annotate") as desk:
+    with Session(lab, "annotate") as desk:
         side = desk.open(call(lab)[0])
-        change(lab, "import spans", [Edit(side.id, spans=[Span(1, 9, "exclude")])])
+        save_edits(lab, "import spans", [Edit(side.id, spans=[Span(1, 9, "exclude")])])
         with pytest.raises(Stale):
             side.set_spans([Span(100, 200, "anonymise")])
         assert side.stored.spans == side_of(lab, side.id).spans == (Span(1, 9, "exclude"),)
@@ -98,7 +102,7 @@ def test_a_stale_write_overwrites_nothing_and_the_side_shows_the_newer_state(lab
 
 def test_a_side_that_is_erased_while_open_is_refused_and_the_desk_goes_on(lab):
     gone, left = call(lab)[0], call(lab, "2")
-    with Desk(lab, "annotate") as desk:
+    with Session(lab, "annotate") as desk:
         side = desk.open(gone)
         erase(lab, plan_erasure(lab, "recording", side.recording.id), "ordered")
         for write in (side.save_place, side.pass_on, lambda: side.remark("late")):
@@ -110,4 +114,4 @@ def test_a_side_that_is_erased_while_open_is_refused_and_the_desk_goes_on(lab):
 
 def test_an_analyst_has_no_desk(lab):
     with join(lab, "analyst") as analyst, pytest.raises(NotAllowed):
-        Desk(analyst, "annotate")
+        Session(analyst, "annotate")

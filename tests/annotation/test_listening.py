@@ -3,15 +3,14 @@ from contextlib import closing, contextmanager
 import numpy as np
 import pytest
 
-from corpus.annotation.desk import Desk
-from corpus.annotation.listening import Listening
 from corpus.annotation.marking import Marking
-from corpus.audio.playback import Player
-from corpus.audio.playback_device import NoSound
+from corpus.annotation.player import SidePlayer
+from corpus.annotation.session import Session
+from corpus.audio.playback import NoSound, Player
 from corpus.audio.spans import Span
 from corpus.errors import BadInput
 from corpus.intake.ingest import ingest
-from corpus.records.changes import Edit, change
+from corpus.records.changes import Edit, save_edits
 from tests.builders import new_corpus
 from tests.desks import CALL, call
 from tests.sound import NoOutput, WoundOutput, pitch, pulse_server, tone, wait_for
@@ -27,7 +26,7 @@ def lab(tmp_path):
 
 @contextmanager
 def opened(lab, side, output=None, stage="annotate"):
-    with Desk(lab, stage) as desk, closing(Listening(Player(output))) as listening:
+    with Session(lab, stage) as desk, closing(SidePlayer(Player(output))) as listening:
         listening.load(desk.open(side))
         yield listening, Marking(listening)
 
@@ -157,7 +156,7 @@ def test_a_late_pause_is_allowed_for_until_the_playhead_is_moved(sitting, output
 
 def test_one_key_covers_the_whole_name_in_a_real_call(lab, shared, output):
     ingest(lab, [shared / "formats/call/call_2ch_alaw.wav"])
-    with Desk(lab, "annotate") as desk:
+    with Session(lab, "annotate") as desk:
         side = desk.next().recording.sides[0].id
     with opened(lab, side, output) as (listening, marking):
         listening.seek(13 * RATE)
@@ -183,7 +182,7 @@ def test_edges_are_nudged_and_widened_and_a_selection_unmarks(sitting):
 
 def test_a_span_from_the_other_channel_can_be_widened_here_but_not_taken_away(lab, output):
     side, other = call(lab)
-    change(lab, "import spans", [Edit(other, spans=[Span(1000, 2000, "anonymise")])])
+    save_edits(lab, "import spans", [Edit(other, spans=[Span(1000, 2000, "anonymise")])])
     with opened(lab, side, output) as (listening, marking):
         marking.choose_next()
         for refused in (marking.remove, lambda: marking.nudge("end", -10)):

@@ -1,18 +1,18 @@
 import numpy as np
 import pytest
 
-from corpus.annotation.desk import Desk
+from corpus.annotation.session import Session
 from corpus.custody.restrict import restrict
 from corpus.errors import Damaged, NotAllowed
 from corpus.fields.conditions import parse_condition
-from corpus.records.snapshot import load_side
+from corpus.records.recording_rows import load_side
 from corpus.records.speakers import create_speaker
 from tests.builders import annotate, conversation, join, new_corpus
 from tests.desks import CALL, call, settle, submit
 
 
 def only_a(corpus, stage="annotate"):
-    return Desk(corpus, stage, [parse_condition("channel=a", corpus.fields)])
+    return Session(corpus, stage, [parse_condition("channel=a", corpus.fields)])
 
 
 def work_through(desk):
@@ -61,9 +61,9 @@ def test_a_returned_side_comes_first_with_the_note(lab):
     for day in range(3):
         call(lab, "1", day)
     annotate(lab, side := call(lab, "2")[0], annotating=True)
-    with join(lab, "annotator") as other, Desk(other, "verify") as desk:
+    with join(lab, "annotator") as other, Session(other, "verify") as desk:
         desk.next().send_back("a street name at 0:04")
-    with Desk(lab, "annotate") as desk:
+    with Session(lab, "annotate") as desk:
         assert (desk.next().id, desk.side.note) == (side, "a street name at 0:04")
 
 
@@ -104,7 +104,7 @@ def test_the_second_pass_takes_a_speakers_sides_together_and_a_spoken_language_f
     for day, name in enumerate(["Ann", "Bob", "Ann", "Bob", "Ann"]):
         sides[name].append(side := call(lab, str(day), day)[0])
         annotate(lab, side, name, language="tur" if name == "Bob" else "eng")
-    with join(lab, "annotator", languages=["tur"]) as other, Desk(other, "verify") as desk:
+    with join(lab, "annotator", languages=["tur"]) as other, Session(other, "verify") as desk:
         assert [line.side for line in desk.next().siblings] == sides["Bob"]
         assert work_through(desk) == sides["Bob"] + sides["Ann"]
         assert desk.why_empty() == ["Every annotated side is verified. Still to be annotated: 5 sides."]
@@ -113,7 +113,7 @@ def test_the_second_pass_takes_a_speakers_sides_together_and_a_spoken_language_f
 def test_nobody_is_offered_or_may_accept_their_own_work(lab):
     side = call(settle(lab))[0]
     annotate(lab, side, annotating=True)
-    with Desk(lab, "verify") as desk:
+    with Session(lab, "verify") as desk:
         assert desk.next() is None
         assert desk.why_empty() == ["Your own work, which someone else must verify: 1 side."]
         with pytest.raises(NotAllowed, match="someone else must verify"):
@@ -121,7 +121,7 @@ def test_nobody_is_offered_or_may_accept_their_own_work(lab):
 
 
 def test_a_solo_corpus_offers_ones_own_work(tmp_path):
-    with new_corpus(tmp_path / "lab", solo=True) as lab, Desk(lab, "verify") as desk:
+    with new_corpus(tmp_path / "lab", solo=True) as lab, Session(lab, "verify") as desk:
         annotate(lab, side := call(lab)[0], annotating=True)
         assert work_through(desk) == [side]
 
@@ -129,7 +129,7 @@ def test_a_solo_corpus_offers_ones_own_work(tmp_path):
 def test_a_restricted_speaker_is_in_no_queue_and_cannot_be_opened(lab):
     side, other = call(settle(lab))
     restrict(lab, annotate(lab, side), "a lawyer")
-    with Desk(lab, "verify") as desk:
+    with Session(lab, "verify") as desk:
         assert desk.next() is None
         for refused in (desk.open, desk.tape_to_compare):
             with pytest.raises(NotAllowed, match="restricted"):
@@ -138,7 +138,7 @@ def test_a_restricted_speaker_is_in_no_queue_and_cannot_be_opened(lab):
 
 
 def test_an_empty_queue_says_why(lab):
-    with only_a(lab) as mine, only_a(lab) as again, Desk(lab, "annotate") as rest:
+    with only_a(lab) as mine, only_a(lab) as again, Session(lab, "annotate") as rest:
         assert "no sides yet" in mine.why_empty()[0]
         call(lab)
         assert mine.next()

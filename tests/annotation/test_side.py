@@ -1,17 +1,16 @@
 import pytest
 from sqlalchemy import update
 
-from corpus.annotation.desk import Desk
-from corpus.annotation.evidence import candidates
-from corpus.annotation.listing import Catalogue
-from corpus.annotation.progress import progress
-from corpus.annotation.splitting import split_speaker
+from corpus.annotation.attribution import list_candidates, split_speaker
+from corpus.annotation.session import Session
+from corpus.annotation.supervision import measure_progress
 from corpus.audio.spans import Span
 from corpus.custody.check import check
 from corpus.custody.seal import plan_seal, seal
 from corpus.errors import BadInput, NotAllowed
-from corpus.records.changes import Edit, change
+from corpus.records.changes import Edit, save_edits
 from corpus.records.rules import Unheard
+from corpus.records.side_search import SideSearch
 from corpus.records.speakers import create_speaker
 from corpus.store import log, tables
 from tests.builders import annotate, released_samples, side_of, verify
@@ -20,13 +19,13 @@ from tests.desks import call, settle
 
 @pytest.fixture
 def desk(lab):
-    with Desk(settle(lab), "annotate") as desk:
+    with Session(settle(lab), "annotate") as desk:
         yield desk
 
 
 def entries(corpus, action):
     with corpus.read() as connection:
-        return list(log.entries(connection, tables.log.c.action == action))
+        return list(log.read_entries(connection, tables.log.c.action == action))
 
 
 def test_a_known_number_proposes_its_speaker_and_labels_but_stores_them_only_on_submitting(lab, desk):
@@ -71,7 +70,7 @@ def test_the_cases_speakers_are_ranked_by_number_then_handset_and_the_other_part
         )
     side = desk.open(mine)
     with lab.read() as connection:
-        found = candidates(lab, connection, side.recording, side.stored)
+        found = list_candidates(lab, connection, side.recording, side.stored)
     assert [(one.name, one.evidence) for one in found] == [
         ("Number", ["same number in 1 side"]),
         ("Handset", ["same handset in 1 side"]),
@@ -143,7 +142,7 @@ def test_progress_counts_what_the_second_pass_changed_but_not_what_it_undid(lab)
     sides = [call(lab, day=day)[0] for day in range(4)]
     for side, language in zip(sides, ["tur", "tur", "nld", "nld"], strict=True):
         annotate(lab, side, "Ann", language=language, proficiency="good")
-    with Desk(lab, "verify") as desk:
+    with Session(lab, "verify") as desk:
         desk.open(sides[0]).attribute(create_speaker(lab, None, "Bob", {"sex": "male"}))
         desk.side.hand_over()
         desk.open(sides[1]).set_spans([Span(1, 5, "anonymise")])
@@ -151,7 +150,7 @@ def test_progress_counts_what_the_second_pass_changed_but_not_what_it_undid(lab)
         desk.open(sides[2]).set_spans([Span(1, 5, "anonymise")])
         desk.side.undo()
         desk.side.discard("unsure")
-    found = progress(lab)
+    found = measure_progress(lab)
     assert found.states == {"new": 4, "annotated": 2, "verified": 1, "discarded": 1}
     assert found.speakers == {1: 1, 2: 1}
     assert found.languages == {("tur", "good"): 2, ("nld", "good"): 1}
@@ -162,8 +161,8 @@ def test_the_list_is_filtered_by_names_states_and_conditions(lab):
     ann, bob = call(lab, case="Alder"), call(lab, day=1, case="Birch 100%")
     annotate(lab, ann[0], "Ann", language="tur")
     annotate(lab, bob[0], "Bob")
-    change(lab, "verify", [Edit(ann[0], step="return", note="listen again")])
-    catalogue = Catalogue(lab)
+    save_edits(lab, "verify", [Edit(ann[0], step="return", note="listen again")])
+    catalogue = SideSearch(lab)
     for text, expected in {
         "": ann + bob,
         "aNN": ann[:1],
@@ -184,10 +183,10 @@ def test_in_a_sealed_corpus_a_span_found_later_is_zeroed_and_nothing_else_change
         annotate(lab, side, side)
     verify(lab, *sides)
     seal(lab, plan_seal(lab))
-    with Desk(lab, "verify") as desk:
+    with Session(lab, "verify") as desk:
         assert desk.next() is None
         assert "sealed" in desk.why_empty()[0]
-        side = desk.open(Catalogue(lab).find("channel=a")[0][0].side)
+        side = desk.open(SideSearch(lab).find("channel=a")[0][0].side)
         assert side.track.samples[4000:8000].any()
         side.log_listening()
         side.set_spans([Span(4000, 8000, "anonymise")])

@@ -2,11 +2,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from corpus.annotation import tape
-from corpus.annotation.desk import Desk
-from corpus.annotation.tape import Tape, TooLong
+from corpus.annotation import tracks
+from corpus.annotation.session import Session
+from corpus.annotation.tracks import TooLong, Tracks
 from corpus.errors import Damaged
-from corpus.records.snapshot import load_side
+from corpus.records.recording_rows import load_side
 from tests.desks import CALL, call, settle
 
 
@@ -20,10 +20,10 @@ def test_a_recording_that_does_not_fit_is_refused_unread_and_passed_over(
 ):
     long, short = call(settle(lab), day=0)[0], call(lab, day=1, samples=CALL[:16000])[0]
     lose_audio(lab, long)
-    monkeypatch.setattr(tape, "SMALL_BYTES", 100_000)
-    monkeypatch.setattr(tape, "MOST_BYTES", most)
+    monkeypatch.setattr(tracks, "SMALL_BYTES", 100_000)
+    monkeypatch.setattr(tracks, "MOST_BYTES", most)
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=free))
-    with Desk(lab, "annotate") as desk:
+    with Session(lab, "annotate") as desk:
         with pytest.raises(TooLong, match=f"passed over.*{message}"):
             desk.next()
         assert desk.next().id == short
@@ -35,7 +35,7 @@ def test_a_recording_that_does_not_fit_is_refused_unread_and_passed_over(
 def test_a_side_that_cannot_be_read_leaves_the_open_one_open(lab):
     sound, broken = call(lab)[0], call(lab)[0]
     lose_audio(lab, broken)
-    with Desk(lab, "annotate") as desk:
+    with Session(lab, "annotate") as desk:
         desk.open(sound)
         with pytest.raises(Damaged):
             desk.open(broken)
@@ -44,7 +44,7 @@ def test_a_side_that_cannot_be_read_leaves_the_open_one_open(lab):
 
 def test_the_other_side_of_the_call_is_not_decoded_again(lab):
     one, other = call(lab)
-    with Desk(lab, "annotate") as desk:
+    with Session(lab, "annotate") as desk:
         desk.open(one)
         lose_audio(lab, one)
         assert (desk.open(other).track.samples[8:] == CALL[8:, 1]).all()
@@ -52,5 +52,5 @@ def test_the_other_side_of_the_call_is_not_decoded_again(lab):
 
 def test_the_beginning_of_a_recording_can_be_loaded_alone(lab):
     side = call(lab)[0]
-    track = Tape.load(lab.vault, load_side(lab, side), most_seconds=5).tracks[side]
+    track = Tracks.load(lab.vault, load_side(lab, side), most_seconds=5).tracks[side]
     assert (track.samples[8:] == CALL[8:40000, 0]).all() and track.audible[-1][1] == 40000

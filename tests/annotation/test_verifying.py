@@ -5,14 +5,14 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from corpus.annotation.desk import Desk
-from corpus.annotation.listening import Listening
-from corpus.annotation.progress import progress
-from corpus.annotation.splitting import split_speaker
+from corpus.annotation.attribution import split_speaker
+from corpus.annotation.player import SidePlayer
+from corpus.annotation.session import Session
+from corpus.annotation.supervision import measure_progress
 from corpus.audio.playback import Player
 from corpus.audio.spans import Span
 from corpus.errors import NotAllowed, Stale
-from corpus.records.changes import Edit, change
+from corpus.records.changes import Edit, save_edits
 from corpus.records.merging import merge_speakers
 from corpus.records.rules import Unheard
 from corpus.records.speakers import create_speaker
@@ -37,7 +37,7 @@ def sides(lab):
 
 @pytest.fixture
 def desk(lab):
-    with join(lab, "annotator") as verifier, Desk(verifier, "verify") as desk:
+    with join(lab, "annotator") as verifier, Session(verifier, "verify") as desk:
         yield desk
 
 
@@ -51,8 +51,8 @@ def stranger(lab):
 
 
 def return_and_submit(lab, a, b):
-    change(lab, "verify", [Edit(a, step="return", note="again")])
-    change(lab, "annotate", [Edit(a, step="submit")], annotating=True)
+    save_edits(lab, "verify", [Edit(a, step="return", note="again")])
+    save_edits(lab, "annotate", [Edit(a, step="submit")], annotating=True)
 
 
 SENDING_BACK = {
@@ -60,9 +60,9 @@ SENDING_BACK = {
         lab, "verify", side_of(lab, a).speaker, [a], "Di", {"sex": "male"}
     ),
     "merge": lambda lab, a, b: merge_speakers(lab, stranger(lab), side_of(lab, a).speaker),
-    "move": lambda lab, a, b: change(lab, "verify", [Edit(a, speaker=stranger(lab))]),
-    "relabel": lambda lab, a, b: change(lab, "import labels", [Edit(a, labels={"noise": "weak"})]),
-    "uncover": lambda lab, a, b: change(lab, "import spans", [Edit(b, spans=[])]),
+    "move": lambda lab, a, b: save_edits(lab, "verify", [Edit(a, speaker=stranger(lab))]),
+    "relabel": lambda lab, a, b: save_edits(lab, "import labels", [Edit(a, labels={"noise": "weak"})]),
+    "uncover": lambda lab, a, b: save_edits(lab, "import spans", [Edit(b, spans=[])]),
     "return": return_and_submit,
 }
 
@@ -87,7 +87,7 @@ def test_listening_is_kept_through_leaving_and_through_ones_own_corrections(lab,
     side.label({"noise": "weak"})
     side.set_spans([Span(4000, 6000, "anonymise")])
     desk.open(b)
-    change(lab, "import spans", [Edit(b, spans=[NAME, Span(100, 200, "anonymise")])])
+    save_edits(lab, "import spans", [Edit(b, spans=[NAME, Span(100, 200, "anonymise")])])
     desk.open(a).finish()
     assert side_of(lab, a).review == "verified"
 
@@ -104,7 +104,7 @@ def test_a_verifier_who_sends_a_verified_side_back_hears_it_afresh_too(lab, side
 @pytest.mark.parametrize("noticed_by", ["save_place", "finish"])
 def test_sound_that_is_still_playing_does_not_bring_the_old_listening_back(lab, sides, desk, noticed_by):
     output = WoundOutput()
-    with closing(Listening(Player(output))) as listening:
+    with closing(SidePlayer(Player(output))) as listening:
         listening.load(side := desk.open(sides[0]))
         listening.play_excerpt(0, len(CALL), loop=True)
         output.wind(9)
@@ -139,7 +139,7 @@ def test_moving_a_side_hands_it_to_someone_else_unless_the_move_is_undone(lab, s
     assert not side_of(lab, side.id).annotators
     side.redo()
     side.hand_over()
-    assert progress(lab).findings["changed the speaker"] == 1
+    assert measure_progress(lab).findings["changed the speaker"] == 1
     desk.open(sides[1])
     side = hear_all(desk.open(sides[0]))
     moved_to = side.stored.speaker
@@ -150,7 +150,7 @@ def test_moving_a_side_hands_it_to_someone_else_unless_the_move_is_undone(lab, s
 
 
 def test_in_a_solo_corpus_a_moved_side_can_be_accepted_as_solo(tmp_path):
-    with new_corpus(tmp_path / "lab", solo=True) as corpus, Desk(corpus, "verify") as desk:
+    with new_corpus(tmp_path / "lab", solo=True) as corpus, Session(corpus, "verify") as desk:
         annotate(corpus, id := call(corpus)[0])
         side = hear_all(desk.open(id))
         side.attribute(stranger(corpus))
@@ -161,7 +161,7 @@ def test_in_a_solo_corpus_a_moved_side_can_be_accepted_as_solo(tmp_path):
 @pytest.mark.parametrize("order", [(0, 1), (1, 0)])
 def test_what_is_played_as_released_is_what_is_released_in_the_end(lab, sides, desk, order):
     output, played = WoundOutput(), {}
-    with closing(Listening(Player(output))) as listening:
+    with closing(SidePlayer(Player(output))) as listening:
         for id in (sides[index] for index in order):
             listening.load(desk.open(id))
             listening.skipping = False
@@ -176,7 +176,7 @@ def test_a_verifier_must_hear_the_other_partys_echo_and_skipping_plays_it(sides,
     output, side = WoundOutput(), desk.open(sides[0])
     side.hear(side.track.audible)
     assert any(start <= B_SPEAKS_AGAIN.start and end >= B_SPEAKS_AGAIN.stop for start, end in side.unheard)
-    with closing(Listening(Player(output))) as listening:
+    with closing(SidePlayer(Player(output))) as listening:
         listening.load(side)
         through(listening, output)
     assert side.share_heard == 1
@@ -184,7 +184,7 @@ def test_a_verifier_must_hear_the_other_partys_echo_and_skipping_plays_it(sides,
 
 def test_the_other_side_is_played_as_it_will_be_released(lab, sides, desk):
     output = WoundOutput()
-    with closing(Listening(Player(output))) as listening:
+    with closing(SidePlayer(Player(output))) as listening:
         listening.load(desk.open(sides[1]))
         listening.skipping, listening.party = False, "other side"
         played = through(listening, output)[: len(CALL), 0]

@@ -9,9 +9,8 @@ import soundfile
 
 from corpus.audio.edit import resampled, rounded
 from corpus.audio.frames import analyse, echo_ranges, speech_ranges
-from corpus.audio.measures import Measures, measure
+from corpus.audio.measures import Measures, measure, wada_snr
 from corpus.audio.spans import Span, to_samples, total
-from corpus.audio.wada import wada_snr
 from corpus.fields.declarations import MEASURES
 from tests.builders import conversation
 from tests.calls import generate_call

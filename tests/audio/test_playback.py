@@ -5,9 +5,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from corpus.audio.playback import Player
-from corpus.audio.playback_cue import Cue
-from corpus.audio.playback_device import NoSound
+from corpus.audio.playback import Cue, NoSound, Player
 from tests.sound import WoundOutput, pitch, pulse_server, tone, wait_for
 
 NOISE = np.random.default_rng(1).integers(1, 9000, 16000).astype(np.int16)

@@ -12,7 +12,7 @@ from sqlalchemy import select
 
 from corpus import api
 from corpus.store import tables
-from corpus.store.identity import Identity
+from corpus.store.keys import Identity
 from tests.benchmarks.harness import Line, Result, scratch, time_and_memory, timed
 from tests.builders import large_corpus
 from tests.postgres import private_server

@@ -9,8 +9,8 @@ import numpy as np
 import soundfile
 
 from corpus.audio.spans import Span
-from corpus.records.changes import Edit, change
-from corpus.records.query import side_table
+from corpus.records.changes import Edit, save_edits
+from corpus.records.query import load_side_table
 from corpus.records.speakers import create_speaker
 from tests.benchmarks.bench_ingest import deliver
 from tests.benchmarks.harness import SHARED, Result, run_command, scratch, timed
@@ -38,9 +38,9 @@ def run():
                 create_speaker(corpus, None, "voice", {"sex": "male"}),
                 Span(8000, 16000, "anonymise"),
             )
-            sides = side_table(corpus)["side"].to_pylist()
+            sides = load_side_table(corpus)["side"].to_pylist()
             edits = (Edit(side, None, speaker, {"language": "eng"}, [name], step="submit") for side in sides)
-            change(corpus, "import", edits)
+            save_edits(corpus, "import", edits)
         at = ("-C", corpus.folder)
         run_command(*at, "approve", "--reason", "a benchmark", "--yes")
         vault = [path for path in corpus.vault.folder.rglob("*") if path.is_file()]

@@ -15,7 +15,7 @@ from datetime import UTC, datetime, timedelta
 
 import openpyxl
 
-from corpus.records.files import sealed_name
+from corpus.records.deliveries import encrypt_file_name
 from corpus.store import tables
 from tests.benchmarks.harness import Result, scratch, time_and_memory, timed
 from tests.builders import large_corpus
@@ -35,14 +35,14 @@ CALLS_HEADER = [
 
 OUR_SCORES = """
 import sys, pathlib
-from corpus.sheets.reader import read_sheet
+from corpus.formats.tables import read_sheet
 sheet = read_sheet(pathlib.Path(sys.argv[1]))
 sheet.column(0), sheet.column(1), sheet.numbers(2), sheet.check()
 """
 THEIR_SCORES = "import sys, pandas; pandas.read_csv(sys.argv[1], sep=' ', header=None)"
 OUR_CALLS = """
 import hmac, sys, pathlib
-from corpus.intake.calls import read_calls
+from corpus.intake.calls_sheet import read_calls
 hashed = lambda kind, text: hmac.digest(b"key", text.encode(), "sha256").hex()
 read_calls(pathlib.Path(sys.argv[1]), "GB", "Europe/London", hashed).sheet.check()
 """
@@ -135,7 +135,9 @@ def _corpus(folder, sides):
         found = tx.execute(tables.sides.select()).all()
         names = {id: f"call{n:07}.wav" for n, id in enumerate({side.recording for side in found})}
         hashes = {id: hashlib.sha256(id.encode()).hexdigest() for id in names}
-        sealed = {id: sealed_name(corpus.keys, hashes[id], f"/calls/./{name}") for id, name in names.items()}
+        sealed = {
+            id: encrypt_file_name(corpus.keys, hashes[id], f"/calls/./{name}") for id, name in names.items()
+        }
         tx.insert(
             tables.originals, ({"sha256": hashes[id], "recording": id, "name": sealed[id]} for id in names)
         )

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from corpus.exports.reader import Export
+from corpus.dataset.reader import Export
 from tests.benchmarks.harness import SHARED, Result, run_command, scratch, timed
 from tests.studies.generated import align, export_delivery
 from tests.validation.exports import make_export

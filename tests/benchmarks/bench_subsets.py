@@ -16,10 +16,10 @@ from contextlib import closing
 import numpy as np
 import pyarrow.parquet as pq
 
-from corpus.exports.layout import TRIALS_SCHEMA
-from corpus.exports.writer import ExportWriter
+from corpus.dataset.layout import TRIALS_SCHEMA
+from corpus.dataset.writer import ExportWriter
 from corpus.fields.conditions import parse_condition
-from corpus.records.query import side_table
+from corpus.records.query import load_side_table
 from corpus.store.corpus import Corpus
 from corpus.store.database import SQLITE_FILE
 from corpus.subsets.request import read_request
@@ -78,14 +78,14 @@ def run():
 
 
 def _query(corpus):
-    return side_table(corpus, [parse_condition(text, corpus.fields) for text in WHERE], COLUMNS)
+    return load_side_table(corpus, [parse_condition(text, corpus.fields) for text in WHERE], COLUMNS)
 
 
 def _beside_lhotse(corpus, folder, ours):
     """The manifest has the same columns and no others, which is Lhotse at its fastest."""
     what, manifest = "A selective query into Arrow at 100,000 sides", folder / "supervisions.jsonl.gz"
     with gzip.open(manifest, "wt") as file:
-        for side in side_table(corpus, (), COLUMNS).to_pylist():
+        for side in load_side_table(corpus, (), COLUMNS).to_pylist():
             segment = {"id": side["side"], "recording_id": side["recording"], "start": 0.0, "channel": 0}
             segment |= {"duration": side["seconds"], "speaker": side["speaker"], "gender": side["sex"]}
             custom = {name: side[name] for name in ("noise", "net_seconds", "snr_db")}
@@ -102,7 +102,7 @@ def _beside_lhotse(corpus, folder, ours):
 
 def _men(corpus, trials):
     """As many sides as give that many trials, and their fields."""
-    men = side_table(corpus, [parse_condition("sex=male", corpus.fields)]).sort_by("speaker")
+    men = load_side_table(corpus, [parse_condition("sex=male", corpus.fields)]).sort_by("speaker")
     return men.take(np.arange(round(2.01 * trials**0.5))), corpus.fields
 
 

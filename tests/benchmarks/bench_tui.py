@@ -15,12 +15,12 @@ from statistics import median
 
 import numpy as np
 
-from corpus.annotation.desk import Desk
-from corpus.annotation.listening import Listening
-from corpus.annotation.progress import progress
-from corpus.annotation.visits import Visit
+from corpus.annotation.player import SidePlayer
+from corpus.annotation.session import Session
+from corpus.annotation.supervision import measure_progress
 from corpus.audio.playback import Player
 from corpus.intake.ingest import ingest
+from corpus.records.visits import Visit
 from corpus.store.corpus import Corpus
 from corpus.store.settings import write_settings
 from tests import builders
@@ -129,7 +129,7 @@ def next_sides(terminal, done):
 
 def annotated(folder):
     with Corpus.open(folder) as corpus:
-        return progress(corpus).states["annotated"]
+        return measure_progress(corpus).states["annotated"]
 
 
 def at_the_desk(folder):
@@ -161,9 +161,9 @@ def at_the_desk(folder):
 def one_listen(folder):
     """Plays every side of the delivery to a device that only counts."""
     delivery, output, played, gross = SHARED / "delivery", WoundOutput(), 0, 0
-    with builders.new_corpus(folder) as corpus, Desk(corpus, "annotate") as desk:
+    with builders.new_corpus(folder) as corpus, Session(corpus, "annotate") as desk:
         ingest(corpus, [delivery / "calls"], delivery / "calls.csv")
-        listening = Listening(Player(output))
+        listening = SidePlayer(Player(output))
         while side := desk.next():
             side.visit.speed = 1.25
             listening.load(side)

@@ -7,7 +7,7 @@ import soundfile
 
 from corpus import api
 from corpus.errors import NotAllowed
-from corpus.store.identity import Identity
+from corpus.store.keys import Identity
 from tests.builders import all_rows, conversation, join, new_corpus, side_of
 from tests.custody.scene import fill
 from tests.generated import commands

@@ -4,8 +4,8 @@ import soundfile
 
 from corpus.audio.spans import Span
 from corpus.cli.app import app
-from corpus.exports.reader import Export
-from corpus.records.changes import Edit, change
+from corpus.dataset.reader import Export
+from corpus.records.changes import Edit, save_edits
 from corpus.store.corpus import Corpus
 from tests.builders import (
     REBUILD_SIDES,
@@ -56,7 +56,9 @@ class Edits(Job):
     def run(self, scene, acknowledge):
         with Corpus.open(scene.at[1]) as corpus:
             for span in LATE_SPANS:
-                change(corpus, "annotate", [Edit(scene.ash, spans=[*side_of(corpus, scene.ash).spans, span])])
+                save_edits(
+                    corpus, "annotate", [Edit(scene.ash, spans=[*side_of(corpus, scene.ash).spans, span])]
+                )
                 acknowledge()
 
     def holds(self, scene, corpus, acknowledged):
@@ -76,7 +78,7 @@ class Verification(Job):
     def run(self, scene, acknowledge):
         with Corpus.open(scene.at[1]) as corpus:
             if side_of(corpus, scene.damson).state != "verified":
-                change(corpus, "verify", [Edit(scene.damson, step="accept", heard=1)])
+                save_edits(corpus, "verify", [Edit(scene.damson, step="accept", heard=1)])
         acknowledge()
         command(scene, "approve", "--reason", "checked", "--yes")
 

@@ -8,7 +8,7 @@ from corpus.audio.spans import Span
 from corpus.custody import backup
 from corpus.custody.check import check
 from corpus.errors import NotAllowed
-from corpus.records.changes import Edit, change
+from corpus.records.changes import Edit, save_edits
 from corpus.store.corpus import Corpus
 from tests.builders import all_rows, join, new_corpus, released_samples
 from tests.custody.scene import SOURCES, fill
@@ -59,7 +59,7 @@ def test_a_backup_is_whole_though_files_are_replaced_under_it(scene, cli, tmp_pa
 
     def meanwhile(done, total):
         if late:
-            change(scene.corpus, "annotate", [late.pop(), Edit(scene.damson, step="accept", heard=1)])
+            save_edits(scene.corpus, "annotate", [late.pop(), Edit(scene.damson, step="accept", heard=1)])
 
     made = backup.back_up(scene.corpus, tmp_path / "lab.backup", "a test's own passphrase", meanwhile)
     assert made.damaged == []
@@ -81,7 +81,7 @@ def test_a_corpus_moves_to_postgresql_with_every_row(tmp_path, server, cli):
         before = all_rows(corpus)
         cli(*scene.at, "db", "move", server.new_database())
         with pytest.raises(NotAllowed, match="has moved"):
-            change(still_open, "annotate", [Edit(scene.unknown, remarks="would be lost")])
+            save_edits(still_open, "annotate", [Edit(scene.unknown, remarks="would be lost")])
     assert not list(corpus.folder.glob("*.sqlite*"))
     with Corpus.open(corpus.folder) as moved:
         after = all_rows(moved)

@@ -4,8 +4,8 @@ from sqlalchemy import delete, insert, update
 from corpus.custody.check import check
 from corpus.errors import Damaged, Stale
 from corpus.records import render, speakers
-from corpus.records.changes import Edit, change
-from corpus.records.snapshot import load_side
+from corpus.records.changes import Edit, save_edits
+from corpus.records.recording_rows import load_side
 from corpus.store import log, tables
 from tests.builders import all_rows, in_sql, side_of, verify
 
@@ -96,8 +96,8 @@ def test_a_later_honest_change_does_not_bless_an_edit_in_sql_but_a_second_listen
     with pytest.raises(Damaged, match=scene.cedar):
         verify(corpus, scene.damson)
     assert scene.cedar in only_fault(scene)
-    change(corpus, "verify", [Edit(scene.cedar, step="return", note="changed from outside")])
-    change(corpus, "annotate", [Edit(scene.cedar, step="submit")], annotating=True)
+    save_edits(corpus, "verify", [Edit(scene.cedar, step="return", note="changed from outside")])
+    save_edits(corpus, "annotate", [Edit(scene.cedar, step="submit")], annotating=True)
     assert check(corpus).faults == []
 
 

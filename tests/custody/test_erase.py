@@ -8,16 +8,16 @@ import soundfile
 from sqlalchemy import text
 
 from corpus.audio.spans import Span
-from corpus.custody import scrub, seal
+from corpus.custody import seal
 from corpus.custody.check import check
-from corpus.custody.story import read_log
+from corpus.dataset.reader import Export
 from corpus.errors import NotAllowed
-from corpus.exports.reader import Export
-from corpus.records.changes import Edit, change
+from corpus.records.changes import Edit, save_edits
 from corpus.records.deliveries import list_deliveries, withdraw
-from corpus.records.snapshot import load_side
-from corpus.records.source import source_blocks
-from corpus.store import migrate
+from corpus.records.listings import read_log
+from corpus.records.recording_rows import load_side
+from corpus.records.stored_audio import read_source_blocks
+from corpus.store import migrate, scrub
 from tests.builders import (
     add_call,
     all_rows,
@@ -30,7 +30,7 @@ from tests.builders import (
 )
 from tests.custody.scene import ASH_NAME, BIRCH_NAME, SOURCES, fill
 
-ASH_SPEAKS, BIRCH_SPEAKS = slice(2000, 11_000), slice(23_000, 27_000)
+ASH_SPEAKS, BIRCH_SPEAKS = slice(2000, 11_000), slice(50_000, 59_000)
 LATER_ECHO = slice(36_000, 42_000)  # of Ash, far from any name
 
 
@@ -85,7 +85,7 @@ def test_nothing_of_an_erased_speaker_is_left_on_the_disk(scene, cli):
 def test_the_other_party_stays_usable_without_the_echo(scene, cli):
     erase_ash(scene, cli)
     corpus = scene.corpus
-    source = np.concatenate(list(source_blocks(corpus.vault, load_side(corpus, scene.birch))))
+    source = np.concatenate(list(read_source_blocks(corpus.vault, load_side(corpus, scene.birch))))
     assert not source[:, 0].any()
     for samples in (source[:, 1], released_samples(corpus, scene.birch)):
         assert SOURCES[0][ASH_SPEAKS, 1].any() and not samples[ASH_SPEAKS].any()
@@ -97,8 +97,8 @@ def test_the_other_party_stays_usable_without_the_echo(scene, cli):
         "about Birch",
     )
     edit = Edit(scene.unknown, speaker=birch.speaker, labels={"language": "eng"}, step="submit")
-    change(corpus, "annotate", [edit])
-    change(corpus, "verify", [Edit(scene.unknown, step="accept", heard=1)])
+    save_edits(corpus, "annotate", [edit])
+    save_edits(corpus, "verify", [Edit(scene.unknown, step="accept", heard=1)])
     assert not released_samples(corpus, scene.unknown)[ASH_SPEAKS].any()
     assert check(corpus).faults == []
 
@@ -235,11 +235,11 @@ def test_after_sealing_only_more_can_be_taken_away(scene, cli, tmp_path):
     cli(*scene.at, "seal", "--yes")
     for refused in ({"labels": {"noise": "weak"}}, {"spans": []}, {"step": "return"}, {"remarks": "a name"}):
         with pytest.raises(NotAllowed, match="sealed"):
-            change(corpus, "annotate", [Edit(scene.ash, **refused)])
+            save_edits(corpus, "annotate", [Edit(scene.ash, **refused)])
     for arguments in (["ingest", tmp_path], ["lookup", "--number", "112"], ["approve", "--reason", "x"]):
         assert "sealed" in cli(*scene.at, *arguments, status=1).stderr
     before = released_samples(corpus, scene.birch)
-    change(corpus, "verify", [Edit(scene.ash, spans=[ASH_NAME, Span(24_000, 25_000, "anonymise")])])
+    save_edits(corpus, "verify", [Edit(scene.ash, spans=[ASH_NAME, Span(24_000, 25_000, "anonymise")])])
     after = released_samples(corpus, scene.birch)
     name_and_echo = slice(24_000, 29_000)
     assert before[name_and_echo].any() and not after[name_and_echo].any()
@@ -272,7 +272,7 @@ def notes_in_the_log(corpus):
 
 
 def test_a_reason_goes_with_the_last_of_its_sides(scene, cli):
-    change(
+    save_edits(
         scene.corpus, "verify", [Edit(s, step="return") for s in (scene.ash, scene.ash_again)], note="Ash?"
     )
     options = ("--reason", "an order", "--yes")
@@ -291,7 +291,7 @@ def test_why_a_speaker_was_restricted_goes_with_them(scene, cli):
 
 
 def test_a_withdrawn_side_leaves_no_note_that_a_later_erasure_could_not_reach(scene):
-    change(scene.corpus, "verify", [Edit(scene.ash, step="return", note="says Ash at 0:02")])
+    save_edits(scene.corpus, "verify", [Edit(scene.ash, step="return", note="says Ash at 0:02")])
     withdraw(scene.corpus, list_deliveries(scene.corpus))
     assert notes_in_the_log(scene.corpus) == set()
 

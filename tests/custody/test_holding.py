@@ -5,16 +5,16 @@ import json
 import pytest
 from sqlalchemy import insert, update
 
-from corpus.annotation.desk import Desk
-from corpus.annotation.listing import Catalogue
+from corpus.annotation.session import Session
 from corpus.custody.check import check
 from corpus.custody.restrict import mark_other_person, restrict
-from corpus.custody.story import read_log
+from corpus.dataset.reader import Export
 from corpus.errors import Stale
-from corpus.exports.reader import Export
-from corpus.records.changes import Edit, change
-from corpus.records.snapshot import load_side
-from corpus.release.export import export
+from corpus.export.write import export
+from corpus.records.changes import Edit, save_edits
+from corpus.records.listings import read_log
+from corpus.records.recording_rows import load_side
+from corpus.records.side_search import SideSearch
 from corpus.store import tables
 from tests.builders import add_call, all_rows, annotate, conversation, in_sql, side_of, verify
 
@@ -71,13 +71,13 @@ def test_restricting_lists_the_held_sides_and_a_managers_word_frees_them(scene, 
 def test_giving_a_held_side_to_the_restricted_speaker_frees_the_other_party(scene, cli, tmp_path):
     alder, fir = add_alias_call(scene)
     restrict_ash(scene, cli)
-    change(scene.corpus, "annotate", [Edit(alder, speaker=scene.speaker)])
+    save_edits(scene.corpus, "annotate", [Edit(alder, speaker=scene.speaker)])
     assert exported(scene, tmp_path / "out") == {scene.birch, scene.cedar, fir}
 
 
 def test_a_sheet_that_comes_later_holds_by_handset_and_by_sim(scene, cli, tmp_path):
     own, _ = add_call(scene.corpus, name="own.wav")
-    change(scene.corpus, "annotate", [Edit(own, speaker=scene.speaker)])
+    save_edits(scene.corpus, "annotate", [Edit(own, speaker=scene.speaker)])
     restrict_ash(scene, cli)
     _, called = add_call(scene.corpus, name="handset.wav")
     undirected = add_call(scene.corpus, name="sim.wav")
@@ -109,11 +109,11 @@ def test_the_queue_passes_over_a_held_side_which_can_still_be_opened(scene, cli)
     annotate(scene.corpus, scene.unknown, "Elder")
     (mixed,) = add_call(scene.corpus, conversation()[:, :1], "Elm", ("1", "9"))
     restrict_ash(scene, cli)
-    with Desk(scene.corpus, "annotate") as desk:
+    with Session(scene.corpus, "annotate") as desk:
         assert desk.next() is None
         assert "may be a restricted speaker's: 1 side" in " ".join(desk.why_empty())
         assert desk.open(mixed).id == mixed
-    assert [line.side for line in Catalogue(scene.corpus).find("held")[0]] == [mixed]
+    assert [line.side for line in SideSearch(scene.corpus).find("held")[0]] == [mixed]
 
 
 def test_an_export_is_not_written_if_a_side_becomes_held_while_it_runs(scene, tmp_path):

@@ -4,7 +4,7 @@ import pytest
 import soundfile
 
 from corpus.audio.spans import Span
-from corpus.records.snapshot import load_side
+from corpus.records.recording_rows import load_side
 from tests.builders import add_call, all_rows, annotate, conversation, new_corpus, side_of
 
 TEXTGRID = """File type = "ooTextFile"

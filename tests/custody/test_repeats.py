@@ -8,10 +8,10 @@ import pytest
 from sqlalchemy import text
 
 from corpus.custody.check import check
-from corpus.custody.moving import move_database
 from corpus.errors import BadInput, NotAllowed
 from corpus.store.corpus import Corpus
 from corpus.store.database import connect
+from corpus.store.migrate import move_database
 from tests.builders import add_call, all_rows, in_sql, new_corpus
 from tests.custody.test_crashes import KILLS
 from tests.custody.victim import attempt
@@ -59,7 +59,7 @@ def test_an_init_that_is_killed_at_any_step_can_be_repeated(tmp_path, database, 
 
 def test_a_repeated_init_may_name_other_settings_and_the_other_engine(tmp_path, database, server):
     folder = tmp_path / "lab"
-    interrupted_before_its_settings("corpus.store.founding", lambda: new_corpus(folder, database=database))
+    interrupted_before_its_settings("corpus.store.creation", lambda: new_corpus(folder, database=database))
     other = "" if database else server.new_database()
     with new_corpus(folder, database=other, region="NL") as corpus:
         assert corpus.history.current.founding["region"] == "NL"
@@ -82,14 +82,14 @@ def test_a_repeated_init_spares_a_corpus_that_lost_its_settings(tmp_path, lab, d
 def test_a_repeat_on_postgres_spares_another_corpus_and_other_tables(tmp_path, server):
     mine, theirs = server.new_database(), server.new_database()
     interrupted_before_its_settings(
-        "corpus.store.founding", lambda: new_corpus(tmp_path / "a", database=mine)
+        "corpus.store.creation", lambda: new_corpus(tmp_path / "a", database=mine)
     )
     with new_corpus(tmp_path / "theirs", database=theirs) as other, new_corpus(tmp_path / "b") as moving:
         before = all_rows(other)
         with pytest.raises(BadInput, match="already has tables"):
             new_corpus(tmp_path / "a", database=theirs)
         url = server.new_database()
-        interrupted_before_its_settings("corpus.custody.moving", lambda: move_database(moving, url))
+        interrupted_before_its_settings("corpus.store.migrate", lambda: move_database(moving, url))
         for taken in (theirs, mine):
             with pytest.raises(BadInput, match="already has tables"):
                 move_database(moving, taken)
@@ -129,7 +129,7 @@ def test_a_repeated_move_to_postgres_minds_a_program_that_has_the_old_file_open(
     url = server.new_database()
     with new_corpus(tmp_path / "lab") as still_open:
         with (
-            mock.patch("corpus.custody.moving._mark_moved", side_effect=KeyboardInterrupt),
+            mock.patch("corpus.store.migrate._mark_moved", side_effect=KeyboardInterrupt),
             pytest.raises(KeyboardInterrupt),
         ):
             move_database(still_open, url)

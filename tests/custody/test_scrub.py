@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from corpus.custody import scrub
+from corpus.store import scrub
 from tests.builders import all_rows, every_byte, new_corpus
 from tests.custody.scene import fill
 from tests.postgres import private_server

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 import soundfile
 
-from corpus.annotation.desk import Desk
+from corpus.annotation.session import Session
 from corpus.audio.spans import Span
 from corpus.custody.check import check
 from corpus.intake.ingest import ingest
@@ -21,8 +21,8 @@ def annotator(folder, identity, index, parties, start, ingested, done):
     """Annotates until the queue is empty and the ingest has ended, and verifies others' work between."""
     with (
         Corpus.open(folder, identity) as corpus,
-        Desk(corpus, "annotate") as desk,
-        Desk(corpus, "verify") as second,
+        Session(corpus, "annotate") as desk,
+        Session(corpus, "verify") as second,
     ):
         start.wait()
         while True:

@@ -29,10 +29,10 @@ from corpus.intake.import_calls import import_calls
 from corpus.intake.import_labels import import_labels
 from corpus.intake.import_spans import import_spans
 from corpus.intake.importing import ImportOptions
-from corpus.records.changes import Edit, change
+from corpus.records.changes import Edit, save_edits
 from corpus.records.merging import merge_speakers
-from corpus.records.query import side_table
-from corpus.records.snapshot import load_side
+from corpus.records.query import load_side_table
+from corpus.records.recording_rows import load_side
 from corpus.records.speakers import create_speaker
 from corpus.store import members, tables
 from corpus.store.field_changes import apply_fields
@@ -66,8 +66,8 @@ TABLES = (tables.head, tables.sides, tables.speakers, tables.spans, tables.relea
 
 # Well inside each channel's turns in `conversation`.
 SPEAKS = {"a": np.r_[3000:11_000, 35_000:43_000], "b": np.r_[19_000:27_000, 51_000:59_000]}
-# How far from a name its echo may be zeroed, on calls whose echo has no delay.
-NAME_REACH = RATE
+# How far before and after a name its echo may be zeroed.
+FRAME, NAME_REACH = round(0.03 * RATE), round(2.5 * RATE)
 NAMES = [Span(start, start + 1000, "anonymise") for start in (4000, 14_000, 20_000)]
 COUGH = Span(40_000, 41_000, "exclude")
 NUMBERS = [f"+44770090000{digit}" for digit in range(3)]
@@ -122,7 +122,7 @@ class Walk(RuleBasedStateMachine):
         annotating = step == "annotate"
         action = "annotate" if annotating else "verify"
         corpus = self.corpora[member]
-        return self.attempt(step, lambda: change(corpus, action, [edit], annotating=annotating), refusals)
+        return self.attempt(step, lambda: save_edits(corpus, action, [edit], annotating=annotating), refusals)
 
     def prefer(self, fitting, everything):
         """Chooses mostly among the fitting, so that rare cases and successes both come up."""
@@ -408,7 +408,7 @@ class Walk(RuleBasedStateMachine):
     def assert_who_may_leave(self):
         held = find_held(self.sides)
         assert {row[0] for row in restrict.list_held(self.corpus).rows} == {side.id for side in held}
-        releasable = side_table(self.corpus, columns=["side"], releasable=True)["side"].to_pylist()
+        releasable = load_side_table(self.corpus, columns=["side"], releasable=True)["side"].to_pylist()
         assert set(releasable) == {side.id for side in self.sides if side.vouched_for and side not in held}
 
     def assert_audio(self, side):
@@ -421,7 +421,7 @@ class Walk(RuleBasedStateMachine):
         unchanged = samples == side.source
         assert (unchanged | (samples == 0)).all()
         for name in side.call.names:
-            unchanged[name.start : name.end + NAME_REACH] = True
+            unchanged[name.start - FRAME : name.end + NAME_REACH] = True
         assert unchanged[SPEAKS[side.channel]].all()
 
 

@@ -3,8 +3,8 @@ import pytest
 from corpus.errors import BadInput
 from corpus.fields.conditions import conditions_from, parse_condition
 from corpus.fields.declarations import Field
-from corpus.fields.file import default_fields, read_fields
 from corpus.fields.values import parse_value
+from corpus.formats.fields_file import default_fields, read_fields
 
 FIELDS = default_fields()
 AGE, WEIGHT = Field("age", "speaker", "integer"), Field("weight", "side", "number")

@@ -6,9 +6,9 @@ import numpy as np
 import soundfile
 from sqlalchemy import select
 
-from corpus.records.files import files
-from corpus.records.snapshot import load_recordings
-from corpus.records.source import source_blocks
+from corpus.records.deliveries import list_files
+from corpus.records.recording_rows import load_recordings
+from corpus.records.stored_audio import read_source_blocks
 from corpus.store import tables
 from tests.builders import conversation
 
@@ -29,13 +29,13 @@ def sheet(calls, *lines):
 def stored(lab):
     """Each file's recording."""
     with lab.read() as connection:
-        names = {file.name: file.recording for file in files(lab, connection)}
+        names = {file.name: file.recording for file in list_files(lab, connection)}
         recordings = load_recordings(lab, connection, set(names.values()))
     return {name: recordings[id] for name, id in names.items()}
 
 
 def samples_of(lab, recording):
-    return np.concatenate(list(source_blocks(lab.vault, recording)))
+    return np.concatenate(list(read_source_blocks(lab.vault, recording)))
 
 
 def column(lab, column):

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from corpus.errors import BadInput
-from corpus.intake import calls_times
-from corpus.intake.calls import Party, read_calls
-from corpus.sheets.options import SheetOptions
+from corpus.formats.options import SheetOptions
+from corpus.intake import calls_sheet
+from corpus.intake.calls_sheet import Party, read_calls
 
 
 def read_file(path, **options):
@@ -128,7 +128,7 @@ def test_a_large_sheet_gives_the_same_times_as_a_small_one(read, monkeypatch, fi
         for n, at in enumerate(starts)
     ]
     small = read(*lines)
-    monkeypatch.setattr(calls_times, "_WORTH_ARRAYS", 0)
+    monkeypatch.setattr(calls_sheet, "_WORTH_ARRAYS", 0)
     large = read(*lines)
     assert (large.calls, large.sheet.problems()) == (small.calls, small.sheet.problems())
 

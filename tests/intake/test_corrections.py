@@ -7,8 +7,8 @@ from corpus.intake.import_calls import import_calls
 from corpus.intake.import_labels import import_labels
 from corpus.intake.import_spans import import_spans
 from corpus.intake.importing import ImportOptions
-from corpus.records.cases import case_names
-from corpus.records.speakers import speaker_names
+from corpus.records.calls import load_case_names
+from corpus.records.speakers import load_speaker_names
 from tests.builders import add_call, new_corpus, side_of
 
 REPLACE = ImportOptions(replace=True)
@@ -22,8 +22,8 @@ def lab(tmp_path, database):
 
 def names(lab):
     with lab.read() as connection:
-        cases = case_names(lab, connection)
-        return sorted((cases.get(name.case, ""), name.text) for name in speaker_names(lab, connection))
+        cases = load_case_names(lab, connection)
+        return sorted((cases.get(name.case, ""), name.text) for name in load_speaker_names(lab, connection))
 
 
 def test_a_withheld_number_replaces_a_wrong_one_and_an_empty_cell_does_not(lab, one, write):

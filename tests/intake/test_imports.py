@@ -5,15 +5,15 @@ import soundfile
 
 from corpus.audio.spans import Span
 from corpus.errors import BadInput, NotAllowed, Problems
+from corpus.formats.annotations import Choice
 from corpus.intake.import_calls import import_calls
 from corpus.intake.import_labels import import_labels
 from corpus.intake.import_spans import import_spans
 from corpus.intake.importing import ImportOptions
 from corpus.intake.ingest import ingest
-from corpus.records.attestation import unsound_sides
-from corpus.records.changes import Edit, change
-from corpus.records.snapshot import load_side
-from corpus.sheets.marks import Choice
+from corpus.records.attestation import load_and_find_tampered
+from corpus.records.changes import Edit, save_edits
+from corpus.records.recording_rows import load_side
 from corpus.store import tables
 from corpus.store.log import read_head
 from tests.builders import (
@@ -164,8 +164,8 @@ def test_an_annotated_side_cannot_get_a_speaker_without_a_sex(lab, verified, wri
 
 def test_an_import_does_not_submit_what_an_annotator_has_begun(lab, one, write):
     speaker = annotate(lab, one[1], "Al")
-    change(lab, "annotate", [Edit(one[1], step="discard", note="a second microphone")])
-    change(lab, "annotate", [Edit(one[0], speaker=speaker, labels={"language": "eng"})], annotating=True)
+    save_edits(lab, "annotate", [Edit(one[1], step="discard", note="a second microphone")])
+    save_edits(lab, "annotate", [Edit(one[0], speaker=speaker, labels={"language": "eng"})], annotating=True)
     import_labels(lab, write("file,channel,noise", "one,a,no"))
     assert side_of(lab, one[0]).state == "new"
 
@@ -286,7 +286,10 @@ def test_corrected_calls_keep_their_sides_verified_and_sound(lab, one, verified,
     assert a["number"] == b["other_number"] == lab.keys.pseudonym("number", "+447700900124")
     assert (a["imei"], b["imei"]) == (None, lab.keys.pseudonym("imei", "35693803564380"))
     with lab.read() as connection:
-        assert (side_of(lab, verified).state, unsound_sides(lab, connection, one)) == ("verified", {})
+        assert (side_of(lab, verified).state, load_and_find_tampered(lab, connection, one)) == (
+            "verified",
+            {},
+        )
 
 
 def test_a_speaker_is_still_known_by_name_after_their_call_gets_a_case(lab, write):

@@ -14,7 +14,7 @@ from corpus.errors import BadInput, CorpusError
 from corpus.intake.ingest import ingest
 from corpus.intake.storing import Part, identified, store
 from corpus.store import tables
-from corpus.store.transaction import Transaction
+from corpus.store.corpus import Transaction
 from tests.builders import conversation
 from tests.intake.deliveries import column, samples_of, stored, vault_is_tidy, write
 
@@ -50,7 +50,7 @@ ingest.ingest(Corpus.open(lab), [Path(calls)])
     "moment",
     [
         ("os", "fsync", 7),
-        ("corpus.store.transaction:Transaction", "log", 3),
+        ("corpus.store.corpus:Transaction", "log", 3),
         ("sqlalchemy:Connection", "commit", 4),
     ],
     ids=lambda moment: moment[1],

@@ -1,6 +1,6 @@
 import pytest
 
-from corpus.intake.matching import FileIndex
+from corpus.intake.discovery import FileIndex
 
 PATHS = [
     "/d/march/1.wav",

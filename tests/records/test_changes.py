@@ -7,7 +7,7 @@ from corpus.errors import BadInput, NotAllowed, Problems, Stale
 from corpus.fields.declarations import Field, Fields
 from corpus.records import changes, speakers
 from corpus.records.approval import approve, plan_approval
-from corpus.records.changes import Edit, change
+from corpus.records.changes import Edit, save_edits
 from corpus.records.merging import merge_speakers
 from corpus.store import log
 from corpus.store.field_changes import apply_fields
@@ -39,7 +39,7 @@ def call(lab):
 
 
 def edit(corpus, side, **changed):
-    change(corpus, "annotate", [Edit(side, **changed)])
+    save_edits(corpus, "annotate", [Edit(side, **changed)])
 
 
 def states(corpus, sides):
@@ -47,12 +47,12 @@ def states(corpus, sides):
 
 
 def assert_anonymised(samples, channel, own, others):
-    """Names are zero, and so is half a second after the other party's. 2.5 s after those, the source is back."""
+    """Names are zero, and so are 2.3 s after the other party's. 2.5 s after those, the source is back."""
     expected = SOURCE[:, channel].copy()
     for span in own:
         expected[span.start : span.end] = 0
     for span in others:
-        expected[span.start : span.end + 4000] = 0
+        expected[span.start : span.end + 18_400] = 0
         possible_echo = slice(span.start - 240, span.end + 20_000)
         expected[possible_echo][samples[possible_echo] == 0] = 0
     assert np.array_equal(samples, expected)
@@ -66,7 +66,7 @@ def entries(corpus):
 def test_a_name_and_its_echo_are_zero_and_all_else_is_the_source(lab, call):
     assert_anonymised(released_samples(lab, call[0]), 0, [NAME], [OTHER_NAME])
     assert_anonymised(released_samples(lab, call[1]), 1, [OTHER_NAME], [NAME])
-    assert np.array_equal(released_samples(lab, call[0])[34_000:44_000], SOURCE[34_000:44_000, 0])
+    assert np.array_equal(released_samples(lab, call[0])[42_000:], SOURCE[42_000:, 0])
 
 
 @pytest.mark.parametrize("step", ["return", "discard"])
@@ -117,7 +117,9 @@ def test_remarks_renaming_speaker_labels_and_gaining_sides_by_a_merge_keep_verif
     assert merge_speakers(lab, ash, elm).moved == 1
     assert states(lab, call) == ["verified", "verified"]
     with lab.read() as connection:
-        names = {name.text: name.alias for name in speakers.speaker_names(lab, connection, speakers=[ash])}
+        names = {
+            name.text: name.alias for name in speakers.load_speaker_names(lab, connection, speakers=[ash])
+        }
     assert names == {"Rowan": False, "Ash": True, "Elm": True}
 
 
@@ -138,7 +140,7 @@ def test_nobody_verifies_or_approves_their_own_work(lab):
     annotate(lab, a, annotating=True)
     annotate(lab, b, "Birch")
     with join(lab, "annotator") as other:
-        change(
+        save_edits(
             other, "annotate", [Edit(a, step="submit")], annotating=True
         )  # a second hand does not free the first
     with pytest.raises(NotAllowed, match="someone else"):
@@ -181,15 +183,15 @@ def test_a_verifier_cannot_accept_after_the_other_channel_lost_a_span(lab):
 def test_a_span_marked_while_a_side_is_being_rendered_is_zeroed_in_it(lab, monkeypatch):
     a, b = add_call(lab, SOURCE)
     annotate(lab, a)
-    rendered = changes.rendered
+    rendered = changes.render_recording
 
     def interrupted(*arguments):
-        monkeypatch.setattr(changes, "rendered", rendered)
+        monkeypatch.setattr(changes, "render_recording", rendered)
         result = rendered(*arguments)
         edit(lab, b, spans=[Span(7000, 8000, "anonymise")])
         return result
 
-    monkeypatch.setattr(changes, "rendered", interrupted)
+    monkeypatch.setattr(changes, "render_recording", interrupted)
     verify(lab, a)
     assert not released_samples(lab, a)[7000:8000].any()
     assert len(list(lab.vault.ids())) == 3
@@ -203,7 +205,7 @@ def test_a_refused_verification_leaves_no_audio_for_analysts(lab):
         raise Stale("taken")
 
     with pytest.raises(Stale):
-        change(lab, "verify", [Edit(side, step="accept", heard=1)], alongside=claim_lost)
+        save_edits(lab, "verify", [Edit(side, step="accept", heard=1)], in_transaction=claim_lost)
     assert len(list(lab.vault.ids())) == 2
 
 
@@ -214,7 +216,7 @@ def test_a_bad_edit_among_good_ones_changes_nothing(lab):
         (Edit(b, spans=[Span(0, 64_001, "exclude")]), "64000"),
     ):
         with pytest.raises(BadInput, match=error):
-            change(lab, "import", [Edit(a, spans=[NAME]), bad])
+            save_edits(lab, "import", [Edit(a, spans=[NAME]), bad])
     assert side_of(lab, a).spans == ()
 
 
@@ -223,7 +225,7 @@ def test_a_label_whose_field_or_value_has_just_been_removed_is_refused(lab, call
     apply_fields(lab, Fields([*usual, Field("line", "side", "choice", ("mobile",))]))
     for labels in ({"line": "landline"}, {"handset": "old"}):
         with pytest.raises(Stale, match="fields"):
-            change(lab, "annotate", [Edit(call[0], labels=labels)])
+            save_edits(lab, "annotate", [Edit(call[0], labels=labels)])
     with pytest.raises(Stale, match="fields"), lab.write() as tx:
         speakers.label_speakers(tx, {speaker: {"born": 1970}})
     assert check(lab).faults == []

@@ -1,7 +1,7 @@
 import pytest
 
 from corpus.errors import Damaged
-from corpus.records.snapshot import load_side
+from corpus.records.recording_rows import load_side
 from tests.builders import add_call, annotate, new_corpus, verify
 
 

@@ -5,8 +5,8 @@ import pytest
 import soundfile
 
 from corpus.fields.conditions import parse_condition
-from corpus.records.labels import stored_value
-from corpus.records.query import side_table
+from corpus.records.labels import to_stored_value
+from corpus.records.query import load_side_table
 from tests.builders import MARCH_2024, add_call, annotate, conversation, verify
 
 
@@ -17,7 +17,7 @@ def sides(lab):
         *add_call(lab, case="Elm", numbers=("1", "2"), start=MARCH_2024, name="/in/./x/=1+1.wav"),
         *add_call(lab, case="Elm", numbers=("1", "3"), start=MARCH_2024 + 86400),
     ]
-    session = stored_value(lab, lab.fields.columns["session"], "First Visit")
+    session = to_stored_value(lab, lab.fields.columns["session"], "First Visit")
     annotate(
         lab, found[0], "[bold]Ash\x1b[2J", language="tur", noise="no", remarks="@SUM(A1)", session=session
     )
@@ -28,7 +28,7 @@ def sides(lab):
 
 
 def test_a_condition_picks_the_same_sides_in_sql_and_in_arrow(lab, sides):
-    everything = side_table(lab)
+    everything = load_side_table(lab)
     for text, expected in {
         "language=tur,nld-t": [0, 2],
         "language=Turkish+Dutch": [1],
@@ -44,12 +44,12 @@ def test_a_condition_picks_the_same_sides_in_sql_and_in_arrow(lab, sides):
         "speaker=x' OR 1=1 --": [],
     }.items():
         condition, wanted = parse_condition(text, lab.fields), {sides[index] for index in expected}
-        assert set(side_table(lab, [condition], ["side"])["side"].to_pylist()) == wanted, text
+        assert set(load_side_table(lab, [condition], ["side"])["side"].to_pylist()) == wanted, text
         assert set(everything.filter(condition.mask(everything))["side"].to_pylist()) == wanted, text
 
 
 def test_a_code_is_stored_as_a_hash_and_found_by_its_text(lab, sides):
-    (row,) = side_table(lab, [parse_condition("session=first  visit", lab.fields)]).to_pylist()
+    (row,) = load_side_table(lab, [parse_condition("session=first  visit", lab.fields)]).to_pylist()
     assert row["side"] == sides[0]
     assert "visit" not in row["session"]
 

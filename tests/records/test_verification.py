@@ -9,7 +9,7 @@ from corpus.intake.import_labels import import_labels
 from corpus.intake.importing import ImportOptions
 from corpus.records.approval import approve, plan_approval
 from corpus.records.attestation import logged_change
-from corpus.records.changes import Edit, change
+from corpus.records.changes import Edit, save_edits
 from corpus.records.merging import merge_speakers
 from corpus.store import log, tables
 from tests.builders import add_call, annotate, join, new_corpus, released_samples, side_of, verify
@@ -39,7 +39,7 @@ def import_rows(corpus, folder, rows, **options):
 def test_a_side_that_was_not_wholly_heard_cannot_be_accepted(lab, heard):
     annotate(lab, side := add_call(lab)[0])
     with pytest.raises(NotAllowed, match="heard"):
-        change(lab, "verify", [Edit(side, step="accept", heard=heard)])
+        save_edits(lab, "verify", [Edit(side, step="accept", heard=heard)])
     assert side_of(lab, side).state == "annotated"
 
 
@@ -47,10 +47,10 @@ def test_only_a_manager_passes_an_unheard_side_and_the_log_does_not_round_the_sh
     annotate(lab, side := add_call(lab)[0])
     passing = Edit(side, step="approve", heard=0.9999)
     with join(lab, "annotator") as other, pytest.raises(NotAllowed):
-        change(other, "verify", [passing])
-    change(lab, "verify", [passing])
+        save_edits(other, "verify", [passing])
+    save_edits(lab, "verify", [passing])
     with lab.read() as connection:
-        (entry,) = log.entries(connection, tables.log.c.action == "verify")
+        (entry,) = log.read_entries(connection, tables.log.c.action == "verify")
     assert (reviews(lab, side), entry.facts["heard"]) == (["approved"], 0.999)
 
 
@@ -66,8 +66,8 @@ def test_whoever_moves_a_side_to_another_speaker_cannot_verify_it(lab):
     birch = annotate(lab, add_call(lab)[0], "Birch")
     with join(lab, "annotator") as mover:
         with pytest.raises(NotAllowed, match="someone else"):
-            change(mover, "verify", [Edit(side, speaker=birch, step="accept", heard=1)])
-        change(mover, "verify", [Edit(side, speaker=birch)])
+            save_edits(mover, "verify", [Edit(side, speaker=birch, step="accept", heard=1)])
+        save_edits(mover, "verify", [Edit(side, speaker=birch)])
         with pytest.raises(NotAllowed, match="someone else"):
             verify(mover, side)
     verify(lab, side)
@@ -123,7 +123,7 @@ def test_the_parties_of_a_call_cannot_become_one_speaker(lab, tmp_path):
     for attempt in (
         lambda: merge_speakers(lab, ash, birch),
         lambda: merge_speakers(lab, ash, birch, "I am sure"),
-        lambda: change(lab, "annotate", [Edit(b, speaker=ash)]),
+        lambda: save_edits(lab, "annotate", [Edit(b, speaker=ash)]),
     ):
         with pytest.raises(BadInput, match=f"{a} and {b} .* same speaker"):
             attempt()
@@ -140,10 +140,10 @@ def test_the_parties_of_a_call_cannot_become_one_speaker(lab, tmp_path):
 
 def test_a_second_microphone_can_have_the_speaker_only_while_it_is_discarded(lab):
     (_, b), (ash, birch) = verified_call(lab, "Ash", "Birch")
-    change(lab, "verify", [Edit(b, step="discard", note="a second microphone")])
+    save_edits(lab, "verify", [Edit(b, step="discard", note="a second microphone")])
     merge_speakers(lab, ash, birch)
     with pytest.raises(BadInput, match="same speaker"):
-        change(lab, "annotate", [Edit(b, step="submit")], annotating=True)
+        save_edits(lab, "annotate", [Edit(b, step="submit")], annotating=True)
     assert (side_of(lab, b).speaker, check(lab).faults) == (ash, [])
 
 
@@ -153,11 +153,11 @@ def test_a_stored_call_with_one_speaker_on_both_sides_is_named_and_can_be_mended
         tx.execute(update(tables.sides).where(tables.sides.c.id == b).values(speaker=ash))
     (fault,) = check(lab).faults
     assert f"{a} and {b}" in fault and ash in fault
-    change(lab, "annotate", [Edit(a, labels={"noise": "weak"})])
+    save_edits(lab, "annotate", [Edit(a, labels={"noise": "weak"})])
     with pytest.raises(BadInput, match="same speaker"):
         verify(lab, a)
     planned = plan_approval(lab)
     assert (planned.sides, planned.sharing_speaker) == (0, 1)
-    change(lab, "annotate", [Edit(b, speaker=birch)])
+    save_edits(lab, "annotate", [Edit(b, speaker=birch)])
     verify(lab, a)
     assert check(lab).faults == []

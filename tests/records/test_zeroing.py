@@ -15,9 +15,9 @@ from corpus.custody.check import check
 from corpus.custody.erase import erase, plan_erasure
 from corpus.custody.restrict import restrict
 from corpus.custody.seal import plan_seal, seal
-from corpus.exports.reader import Export
-from corpus.records.changes import Edit, change
-from corpus.release.export import export
+from corpus.dataset.reader import Export
+from corpus.export.write import export
+from corpus.records.changes import Edit, save_edits
 from corpus.store import tables
 from tests.builders import RATE, add_call, annotate, approve_sides, in_sql, new_corpus, side_of, verify
 from tests.calls import Echo, generate_call
@@ -143,7 +143,7 @@ def test_a_name_that_is_found_after_sealing_loses_its_late_echo_too(lab):
     approve_sides(lab, a, b)
     seal(lab, plan_seal(lab))
     end = call.turns[0][2][1]
-    change(
+    save_edits(
         lab, "annotate", [Edit(a, spans=[*side_of(lab, a).spans, Span(end - RATE // 2, end, "anonymise")])]
     )
     name_echo = echo.apply(keep_only(call.voices[:, 0], end - RATE // 2, end))

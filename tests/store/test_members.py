@@ -4,13 +4,13 @@ import pytest
 from sqlalchemy import delete, insert, select, update
 
 from corpus.errors import BadInput, Damaged, NotAllowed, Stale
-from corpus.records.snapshot import load_side
-from corpus.records.source import source_blocks
+from corpus.records.recording_rows import load_side
+from corpus.records.stored_audio import read_source_blocks
 from corpus.store import log, tables
 from corpus.store.corpus import Corpus
-from corpus.store.identity import Identity, PublicKey
-from corpus.store.members import add_member, change_member, remove_member, wrapping_context
-from corpus.store.roster import Right, Seat
+from corpus.store.keys import Identity, PublicKey
+from corpus.store.members import add_member, change_member, remove_member
+from corpus.store.roster import Membership, Right, wrapping_context
 from tests.builders import add_call, annotate, in_sql, join, new_corpus, released_samples, verify
 
 
@@ -36,7 +36,7 @@ def test_an_analyst_opens_anonymised_audio_and_no_original(lab):
         assert len(released_samples(analyst, side)) == 64_000
         recording = load_side(analyst, side)
         with pytest.raises(NotAllowed, match="source key"):
-            next(source_blocks(analyst.vault, recording))
+            next(read_source_blocks(analyst.vault, recording))
         # Nor does it help to pass the one key off as the other.
         analyst.keys.held["source"] = analyst.keys.held["release"]
         with pytest.raises(Damaged):
@@ -108,7 +108,7 @@ def test_a_member_row_written_in_sql_gains_nothing(lab):
 def test_a_roster_that_no_manager_signed_is_refused(lab):
     with join(lab, "annotator") as annotator, annotator.write() as tx:
         roster = annotator.history.current
-        roster.seats[annotator.me.id] = Seat(annotator.identity.public, "manager", "")
+        roster.seats[annotator.me.id] = Membership(annotator.identity.public, "manager", "")
         log.append(
             tx.connection, tx.head, annotator.identity, "member change", {"roster": roster.as_details()}, {}
         )

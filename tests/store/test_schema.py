@@ -9,7 +9,7 @@ from sqlalchemy.exc import IntegrityError
 from corpus.audio.spans import Span
 from corpus.custody.check import check
 from corpus.errors import BadInput, CorpusError, NotAllowed, Problems
-from corpus.fields.file import default_fields, read_fields
+from corpus.formats.fields_file import default_fields, read_fields
 from corpus.store import database as engines
 from corpus.store import migrate, tables
 from corpus.store.corpus import Corpus
@@ -114,7 +114,7 @@ def test_a_bad_migration_changes_nothing(populated, next_release, body, message)
     before = all_rows(populated)
     next_release(body)
     with pytest.raises(CorpusError, match=message):
-        migrate.upgrade(populated.folder)
+        migrate.upgrade_schema(populated.folder)
     assert all_rows(populated) == before
 
 

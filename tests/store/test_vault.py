@@ -59,11 +59,11 @@ def test_an_id_from_the_database_cannot_name_another_file(vault):
 
 
 def test_sealed_text_opens_only_in_its_own_place_and_hides_its_length(vault):
-    sealed = vault.keys.seal_text("Ann\0", "name 1")
-    assert vault.keys.open_text(sealed, "name 1") == "Ann\0"
-    assert len(sealed) == len(vault.keys.seal_text("Bartholomew Longname", "name 2"))
+    sealed = vault.keys.encrypt_text("Ann\0", "name 1")
+    assert vault.keys.decrypt_text(sealed, "name 1") == "Ann\0"
+    assert len(sealed) == len(vault.keys.encrypt_text("Bartholomew Longname", "name 2"))
     with pytest.raises(Damaged):
-        vault.keys.open_text(sealed, "name 2")
+        vault.keys.decrypt_text(sealed, "name 2")
 
 
 def test_a_pseudonym_depends_on_the_key_and_on_the_kind():

@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 from scipy.signal import butter, sosfilt
 
-from corpus.validation.clips import Sound, all_clips
+from corpus.dataset.clips import ClipAudio, all_clips
 
 ARPABET = ("AH0", "IY1", "AA1", "EH2", "N", "M", "L", "W", "S", "F", "T", "K", "CH")
 
@@ -28,7 +28,7 @@ def buzz(f0, seconds=2.0, rate=8000, formants=(), slope=0.0, noise=0.0, vibrato=
 
 
 def sound_of(samples, rate=8000):
-    return Sound("generated", samples, rate, [(0, len(samples))])
+    return ClipAudio("generated", samples, rate, [(0, len(samples))])
 
 
 def textgrid(intervals, seconds, tiers=("phones",)):

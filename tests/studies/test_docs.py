@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from corpus.exports.reader import Export
+from corpus.dataset.reader import Export
+from corpus.studies.listening.session import ListenerSession
 from corpus.studies.listening_test import ListeningTest
-from corpus.studies.sitting import Sitting
 from tests.studies.generated import align, export_delivery
 
 pytest.importorskip("parselmouth")
@@ -23,7 +23,7 @@ def simulate_listeners():
     """Two who rate in the terminal, and nine whose answers come as a sheet."""
     random, test = np.random.default_rng(0), ListeningTest(Path("rated"))
     for name in ("L01", "simulated"):
-        sitting = Sitting(test, name)
+        sitting = ListenerSession(test, name)
         while sitting.pair:
             lean = 40 * test.key.same_speaker[sitting.pair]
             sitting.answer(

@@ -7,8 +7,8 @@ import soundfile
 
 from corpus.audio.playback import Player
 from corpus.errors import BadInput, Stale
+from corpus.studies.listening.session import ListenerSession
 from corpus.studies.listening_test import ListeningTest
-from corpus.studies.sitting import Sitting
 from corpus.tui.listen import ListenApp
 from tests.sound import NoOutput, WoundOutput
 
@@ -16,7 +16,7 @@ from tests.sound import NoOutput, WoundOutput
 def sit(folder, steps, output=None):
     """`steps(app, press, wind)` plays the listener."""
     output = output or WoundOutput()
-    app = ListenApp(Sitting(ListeningTest(folder), "L01"), Player(output))
+    app = ListenApp(ListenerSession(ListeningTest(folder), "L01"), Player(output))
 
     async def run():
         async with app.run_test() as pilot:
@@ -94,15 +94,15 @@ def test_without_a_sound_device_nothing_can_be_answered(listening_test):
 
 def test_listeners_get_their_own_order_and_cannot_overwrite_each_other(listening_test):
     test = ListeningTest(listening_test())
-    first, twin = Sitting(test, "L01"), Sitting(test, "l01")
-    assert first.pairs == twin.pairs != Sitting(test, "L02").pairs
+    first, twin = ListenerSession(test, "L01"), ListenerSession(test, "l01")
+    assert first.pairs == twin.pairs != ListenerSession(test, "L02").pairs
     first.answer({"answer": "same"}, 1, 2)
     with pytest.raises(Stale):
         twin.answer({"answer": "different"}, 1, 2)
     assert list(saved(test.folder).answer) == ["same"]
     for name in ("../key", "=1+1", ""):
         with pytest.raises(BadInput, match="a code"):
-            Sitting(test, name)
+            ListenerSession(test, name)
 
 
 def test_new_listeners_spread_over_the_lists_and_stay_on_theirs(cli, spoken, tmp_path):
@@ -110,11 +110,11 @@ def test_new_listeners_spread_over_the_lists_and_stay_on_theirs(cli, spoken, tmp
     cli("study", "stimuli", spoken.folder, "--recipe", tmp_path / "recipe.toml", "-o", tmp_path / "test")
     test, lists = ListeningTest(tmp_path / "test"), []
     for name in "abcb":
-        (sitting := Sitting(test, name)).answer({"answer": "same"}, 1, 2)
+        (sitting := ListenerSession(test, name)).answer({"answer": "same"}, 1, 2)
         lists.append(sitting.list_number)
     assert lists == [1, 2, 1, 2]
     with pytest.raises(BadInput, match="began list 1"):
-        Sitting(test, "a", 2)
+        ListenerSession(test, "a", 2)
 
 
 def test_a_tick_that_comes_after_stopping_in_mid_sound_does_no_harm(listening_test):

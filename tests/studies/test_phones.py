@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from corpus.audio.spans import subtract, support, total
-from corpus.exports.reader import Export
+from corpus.dataset.reader import Export
 from corpus.studies.copies import at_random
 from corpus.studies.phone_classes import CLASSES, classes_of
 from tests.studies.generated import align, textgrid

@@ -10,8 +10,8 @@ from corpus.audio.edit import write_wav
 from corpus.errors import BadInput
 from corpus.studies.populations import Design, population_study
 from corpus.validation.embeddings import Embeddings, unit
-from corpus.validation.scoring import score
-from corpus.validation.system import System
+from corpus.validation.provenance import System
+from corpus.validation.scores import score
 from tests.validation.exports import hum, make_export
 
 

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from corpus.dataset.clips import ClipAudio
 from corpus.studies.similarity import distributions
 from corpus.studies.tracks import Analysis
 from corpus.studies.voice import MEASURES, discriminants, measure
-from corpus.validation.clips import Sound
 from tests.studies.generated import buzz, sound_of
 
 pytest.importorskip("parselmouth")
@@ -39,7 +39,7 @@ def test_only_the_partys_own_speech_is_measured_however_long():
     own, echo = buzz(110, 20), buzz(240, 3)
     speech = [(0, len(own)), (len(own) + len(echo), 2 * len(own) + len(echo))]
     seconds, mean, deviation, *_ = measure(
-        Analysis("male", 8000), Sound("", np.r_[own, echo, own], 8000, speech)
+        Analysis("male", 8000), ClipAudio("", np.r_[own, echo, own], 8000, speech)
     )
     assert (seconds, mean) == pytest.approx((40, 110), rel=0.01)
     assert deviation < 0.5
@@ -47,7 +47,7 @@ def test_only_the_partys_own_speech_is_measured_however_long():
 
 @pytest.mark.parametrize("speech", [[], [(0, 400)], [(0, 16000)]])
 def test_a_side_without_voice_has_no_measures(speech):
-    sound = Sound("", np.zeros(16000, np.int16), 8000, speech)
+    sound = ClipAudio("", np.zeros(16000, np.int16), 8000, speech)
     assert np.isnan(measure(Analysis("male", 8000), sound)[1:]).all()
     assert np.isnan(distributions(Analysis("male", 8000), sound)).all()
 

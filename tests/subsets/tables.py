@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from corpus.fields.arrow import arrow_type
 from corpus.fields.declarations import Field, Fields
-from corpus.fields.file import default_fields
+from corpus.formats.fields_file import default_fields
 from corpus.subsets.request import read_request
 from corpus.subsets.selection import select
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from corpus.fields.file import read_fields
+from corpus.formats.fields_file import read_fields
 from corpus.subsets.request import read_request
 from corpus.subsets.selection import select
 from tests.subsets.tables import REGIONS, side_table, sides_of, speakers, speakers_of, trials_of

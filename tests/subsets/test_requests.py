@@ -4,9 +4,8 @@ from datetime import timedelta
 import pytest
 
 from corpus.errors import BadInput
-from corpus.subsets.cautions import cautions
 from corpus.subsets.request import read_request
-from corpus.subsets.selection import Unmet
+from corpus.subsets.selection import Unmet, cautions
 from tests.subsets.tables import FIRST_NOON, chosen, fields, request, sides_of, speakers, speakers_of
 
 

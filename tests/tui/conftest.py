@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from corpus.annotation.desk import Desk
+from corpus.annotation.session import Session
 from corpus.audio.playback import Player
 from corpus.tui.app import DeskApp
 from tests.builders import new_corpus
@@ -62,7 +62,7 @@ def sit():
     def sit(corpus, stage="annotate", size=(80, 24), output=None, keymap=None, conditions=()):
         async def run(journey):
             speakers = output or WoundOutput()
-            with Desk(corpus, stage, conditions) as desk:
+            with Session(corpus, stage, conditions) as desk:
                 async with DeskApp(lambda: (desk, Player(speakers)), keymap).run_test(size=size) as pilot:
                     await (user := User(pilot, speakers)).settle()
                     await journey(user)

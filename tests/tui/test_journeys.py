@@ -1,12 +1,12 @@
 import pytest
 
-from corpus.annotation.desk import Desk
+from corpus.annotation.session import Session
 from corpus.audio.spans import Span
 from corpus.custody.check import check
 from corpus.custody.restrict import restrict
 from corpus.custody.seal import plan_seal, seal
 from corpus.fields.conditions import parse_condition
-from corpus.records.changes import Edit, change
+from corpus.records.changes import Edit, save_edits
 from tests.builders import annotate, join, released_samples, side_of, verify
 from tests.desks import call
 from tests.sound import NoOutput
@@ -185,7 +185,7 @@ def test_a_verifier_is_told_when_a_change_by_someone_else_restarts_their_listeni
     async def _(user):
         await user.press("space")
         await user.listen()
-        change(lab, "import labels", [Edit(side, labels={"noise": "strong"})])
+        save_edits(lab, "import labels", [Edit(side, labels={"noise": "strong"})])
         await user.press("enter")
         assert "starts afresh" in " ".join(user.screen.split()) and "heard   0%" in user.screen
 
@@ -278,11 +278,11 @@ def test_a_stale_edit_is_refused_on_screen_and_a_lost_side_is_left(lab, sit, mon
     @sit(lab)
     async def _(user):
         first = user.side.id
-        change(lab, "import labels", [Edit(first, labels={"noise": "strong"})])
+        save_edits(lab, "import labels", [Edit(first, labels={"noise": "strong"})])
         await user.press("right", "z")
         assert "Someone else has changed" in user.screen and "strong" in user.screen
-        monkeypatch.setattr("corpus.annotation.claims.time.time", lambda: 4e9)
-        with join(lab, "annotator") as other, Desk(other, "annotate") as theirs:
+        monkeypatch.setattr("corpus.records.visits.time.time", lambda: 4e9)
+        with join(lab, "annotator") as other, Session(other, "annotate") as theirs:
             theirs.open(first)
             await user.press("z")
             assert "annotator has side" in user.screen and user.side.id != first

@@ -5,7 +5,7 @@ import pytest
 
 from corpus.audio.spans import Span
 from corpus.errors import BadInput, CorpusError
-from corpus.records.changes import Edit, change
+from corpus.records.changes import Edit, save_edits
 from corpus.tui import pictures
 from corpus.tui.app import DeskApp
 from corpus.tui.canvas import Cells
@@ -22,7 +22,7 @@ AWKWARD, SHOWN = "[b]A[/] [@click=app.quit]\x1b[2J", "[b]A[/] [@click=app.quit]\
 def test_names_remarks_and_notes_show_as_typed(lab, sit):
     side = call(lab, case=AWKWARD)[0]
     annotate(lab, side, f"n{AWKWARD}", remarks=f"r{AWKWARD}")
-    change(lab, "verify", [Edit(side, step="return", note=f"b{AWKWARD}")])
+    save_edits(lab, "verify", [Edit(side, step="return", note=f"b{AWKWARD}")])
 
     @sit(lab, size=(160, 48))
     async def _(user):
@@ -44,7 +44,7 @@ def test_without_colour_spans_speech_and_what_is_heard_still_differ(lab, sit, mo
     monkeypatch.setenv("NO_COLOR", "1")
     side = call(lab)[0]
     spans = [Span(2000, 9000, "anonymise"), Span(40000, 60000, "exclude")]
-    change(lab, "verify", [Edit(side, spans=spans, step="return", note="look")])
+    save_edits(lab, "verify", [Edit(side, spans=spans, step="return", note="look")])
 
     @sit(lab)
     async def _(user):

@@ -6,11 +6,11 @@ import pyarrow as pa
 from scipy.signal import lfilter
 
 from corpus.audio.edit import write_wav
+from corpus.dataset import layout
+from corpus.dataset.manifest import Counts, LogHead, Manifest
+from corpus.dataset.reader import Export
+from corpus.dataset.writer import ExportWriter
 from corpus.disk import whole_folder
-from corpus.exports import layout
-from corpus.exports.manifest import Counts, LogHead, Manifest
-from corpus.exports.reader import Export
-from corpus.exports.writer import ExportWriter
 
 RATE = 8000
 

@@ -18,9 +18,8 @@ import pytest
 
 from corpus import parallel
 from corpus.errors import BadInput, CorpusError
-from corpus.validation.embedding import embed
-from corpus.validation.embeddings import read_embeddings
-from corpus.validation.models import load_model
+from corpus.models.speaker import load_model
+from corpus.validation.embeddings import embed, read_embeddings
 
 distributed = pytest.importorskip("distributed")
 

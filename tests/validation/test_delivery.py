@@ -11,7 +11,7 @@ import pytest
 import soundfile
 import soxr
 
-from corpus.exports.reader import Export
+from corpus.dataset.reader import Export
 from corpus.studies.tracks import analysis_rate
 from corpus.validation.case import CaseFile, edited, read_case
 

@@ -7,12 +7,11 @@ import pytest
 import soxr
 from onnx import TensorProto, helper, numpy_helper
 
+from corpus.dataset.clips import all_clips
 from corpus.errors import BadInput, Damaged
-from corpus.validation.clips import all_clips
-from corpus.validation.embedding import embed
-from corpus.validation.embeddings import read_embeddings, write_embeddings
-from corpus.validation.models import load_model
-from corpus.validation.scoring import score
+from corpus.models.speaker import load_model
+from corpus.validation.embeddings import embed, read_embeddings, write_embeddings
+from corpus.validation.scores import score
 from tests.validation.exports import make_export
 
 

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from corpus.errors import BadInput
-from corpus.validation.evaluation import Settings, evaluate
-from corpus.validation.score_files import read_scores
-from corpus.validation.wording import ratio
+from corpus.validation.evaluate import Settings, evaluate
+from corpus.validation.report.wording import ratio
+from corpus.validation.scores import read_scores
 from tests.validation import peers
 from tests.validation.exports import make_export, score_list
 

@@ -16,7 +16,7 @@ from corpus.validation.bounds import elub
 from corpus.validation.calibration import calibrate
 from corpus.validation.metrics import cllr, cllr_min, eer, metrics
 from corpus.validation.pairs import pair_weights
-from corpus.validation.wording import verbal
+from corpus.validation.report.wording import verbal
 from tests.validation import simulated
 
 tied_trials = st.lists(st.tuples(st.integers(-4, 4), st.booleans(), st.integers(0, 4)), max_size=30).map(

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from corpus.errors import BadInput
-from corpus.validation.score_files import read_scores
+from corpus.validation.scores import read_scores
 from tests.validation.exports import make_export, score_list
 
 

@@ -1,1 +1,0 @@
-"""The export folder: its layout, its writer and its reader."""

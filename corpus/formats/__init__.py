@@ -1,0 +1,1 @@
+"""Reads users' files: tables, dates, annotations and TOML."""

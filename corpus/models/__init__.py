@@ -1,0 +1,1 @@
+"""The models that take samples or text, and give results."""

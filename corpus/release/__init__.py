@@ -1,1 +1,0 @@
-"""The analyst's job: plan a request, export it, and account for what left."""

@@ -1,1 +1,0 @@
-"""Reads the tables and annotation files that people bring, as their programs save them."""

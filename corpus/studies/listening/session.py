@@ -1,0 +1,96 @@
+"""One listener's way through a listening test. Every answer is on the disk before the next pair plays."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+
+import pyarrow as pa
+
+from corpus.disk import make_folder, whole_file
+from corpus.errors import BadInput, Damaged, Stale
+from corpus.formats.tables import read_sheet
+from corpus.studies.answers import RESPONSES
+from corpus.studies.listening_test import ANSWERS, ListeningTest
+from corpus.subsets.draws import drawn, id_keys
+
+_COLUMNS = ("listener", "list", "block", "pair", *RESPONSES, "plays", "seconds")
+_NAME = re.compile(r"[^\W_][\w-]{0,39}")
+
+
+class ListenerSession:
+    """It goes on where the listener left off. A new listener gets the list that the fewest have begun."""
+
+    def __init__(self, test: ListeningTest, listener: str, list_number: int | None = None) -> None:
+        if not _NAME.fullmatch(listener):
+            raise BadInput(
+                "Name the listener with a code of up to 40 letters, digits and hyphens, as in L07."
+            )
+        self.test, self.path = test, test.folder / ANSWERS / f"{listener.casefold()}.csv"
+        self._rows = self._saved(self.path)
+        self.listener = self._rows[0]["listener"] if self._rows else listener
+        self.list_number = self._list(list_number)
+        own = test.key[test.key["list"] == self.list_number]
+        own = own.assign(draw=drawn(id_keys(pa.array(own.index)), test.seed, listener.casefold()))
+        self.pairs: list[str] = list(own.sort_values(["block", "draw"]).index)
+        for path in (path for pair in self.pairs for path in test.sound_paths(pair).values()):
+            if not path.is_file():
+                raise Damaged(f"{path} is missing. Copy the test's folder again.")
+        make_folder(self.path.parent)
+
+    @property
+    def answered(self) -> int:
+        return len(self._rows)
+
+    @property
+    def pair(self) -> str | None:
+        """The next to answer, or None at the end."""
+        done = {row["pair"] for row in self._rows}
+        return next((pair for pair in self.pairs if pair not in done), None)
+
+    def answer(self, responses: Mapping[str, object], plays: int, seconds: float) -> None:
+        if self._saved(self.path) != self._rows:
+            raise Stale(f"{self.listener} is answering in another terminal. Start again to go on from there.")
+        pair = self.pair
+        assert pair is not None
+        row = {
+            "listener": self.listener,
+            "list": self.list_number,
+            "block": self.test.key.at[pair, "block"],
+            "pair": pair,
+        }
+        row |= {**responses, "plays": plays, "seconds": f"{seconds:.2f}"}
+        rows = [*self._rows, {name: str(row.get(name, "")) for name in _COLUMNS}]
+        with whole_file(self.path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+            writer = csv.DictWriter(file, _COLUMNS, lineterminator="\n")
+            writer.writeheader()
+            writer.writerows(rows)
+        self._rows = rows
+
+    def _list(self, asked: int | None) -> int:
+        lists = self.test.key["list"]
+        if asked is not None and asked not in set(lists):
+            raise BadInput(f"The test has no list {asked}. Its lists run from 1 to {lists.max()}.")
+        if self._rows:
+            if asked not in (None, begun := int(lists[self._rows[0]["pair"]])):
+                raise BadInput(
+                    f"{self.listener} began list {begun}, and may hear the same voices in another."
+                )
+            return begun
+        if asked or lists.nunique() == 1:
+            return asked or 1
+        taken = Counter(
+            lists[row["pair"]] for path in self.test.answer_files() for row in self._saved(path)[:1]
+        )
+        return int(min(sorted(set(lists)), key=taken.__getitem__))
+
+    def _saved(self, path: Path) -> list[dict[str, str]]:
+        if not path.exists():
+            return []
+        sheet = read_sheet(path, _COLUMNS, ["listener", "pair"], by_name=True)
+        for index, pair in enumerate(sheet.text("pair")):
+            if pair not in self.test.key.index:
+                sheet.fault(index, "its pair is not in this test.")
+        sheet.check()
+        return [dict(zip(_COLUMNS, row, strict=True)) for row in zip(*map(sheet.text, _COLUMNS), strict=True)]

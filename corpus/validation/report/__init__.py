@@ -1,0 +1,1 @@
+"""The validation report: its page, plots and wording."""
