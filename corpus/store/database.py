@@ -29,6 +29,8 @@ from sqlalchemy.exc import ArgumentError, DatabaseError, DataError, OperationalE
 from corpus.disk import create_file
 from corpus.errors import BadInput, CorpusError, Damaged, NotAllowed
 
+__all__ = ["Connection"]  # for the annotations of code that may not import SQLAlchemy
+
 Item = TypeVar("Item")
 Query = Select[*tuple[Any, ...]]
 
