@@ -53,7 +53,7 @@ class RawFormat:
         try:
             check_limits(int(match[2]), int(match[3]))
         except BadInput as error:
-            raise BadInput(f'"{text}": {error}') from None
+            raise error.locate(f'"{text}"') from None
         return cls(_LAWS[match[1]], int(match[2]), int(match[3]))
 
 

@@ -77,7 +77,7 @@ def _unreadable(head: bytes) -> BadInput:
     if len(head) < _FEWEST_BYTES:
         return NotAudio("It is too short to be audio.")
     return MaybeRaw(
-        "It is not audio in a known format. If it is A-law or mu-law without a header, pass --raw."
+        "It is not audio in a known format.", "If it is A-law or mu-law without a header, pass --raw."
     )
 
 

@@ -121,8 +121,9 @@ def test_a_file_cut_in_half_says_so(format):
 @pytest.mark.parametrize(("law", "subtype"), [("A-law", "ALAW"), ("mu-law", "ULAW")])
 def test_headerless_audio_needs_its_format(law, subtype):
     data = written(SAMPLES[:7999, 0], subtype, "RAW")
-    with pytest.raises(NotAudio, match="--raw"):
+    with pytest.raises(NotAudio, match="--raw") as refusal:
         decoded(data)
+    assert "--raw" not in refusal.value.problem
     expected, _ = soundfile.read(io.BytesIO(written(SAMPLES[:7999, 0], subtype)), dtype="int16")
     assert np.array_equal(decoded(data, RawFormat.parse(f"{law}, 8000, 1"))[0][:, 0], expected)
 
