@@ -117,7 +117,7 @@ Encoding = Annotated[
     typer.Option(
         "--encoding",
         metavar="NAME",
-        help="Such as cp1254, for text that is not UTF-8, UTF-16 or Windows-1252.",
+        help="Such as cp1254, for text that is neither Unicode nor in the region's code page.",
         rich_help_panel=_PANEL,
     ),
 ]
@@ -130,14 +130,15 @@ def sheet_options(
     dates: Order | None,
     worksheet: str | None,
     encoding: str | None,
+    region: str | None = None,
 ) -> "SheetOptions":
     from corpus.formats.headers import parse_mapping, read_mapping, write_mapping
     from corpus.formats.options import SheetOptions
 
-    columns = (read_mapping(mapping) if mapping else {}) | parse_mapping(column or ())
+    columns = (read_mapping(mapping, region) if mapping else {}) | parse_mapping(column or ())
     if save_mapping:
-        write_mapping(save_mapping, columns)
-    return SheetOptions(columns, dates.value if dates else None, worksheet, encoding)
+        write_mapping(save_mapping, columns, region)
+    return SheetOptions(columns, dates.value if dates else None, worksheet, encoding, region)
 
 
 _SCORES_PANEL = "Spreading the work"

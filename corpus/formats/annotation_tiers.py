@@ -199,7 +199,7 @@ def _sound(document: _Document, recording: str | None) -> tuple[str | None, int]
     wanted = PureWindowsPath(recording or document.name).stem.casefold()
     named = [file for file in origins if PureWindowsPath(file).stem.casefold() == wanted]
     if len(files := named or list(origins)) > 1 and (not named or len({origins[file] for file in named}) > 1):
-        raise BadInput(f"{document.name} links {' and '.join(files)}. Choose one with --file.")
+        raise BadInput(f"{document.name} links {' and '.join(files)}.", "Choose one with --file.")
     return (files[0] or None, origins[files[0]]) if files else (None, 0)
 
 

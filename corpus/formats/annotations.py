@@ -72,9 +72,6 @@ def parse_kind(text: str) -> MarkKind:
 def chosen_marks(name: str, tiers: list[Tier], choice: Choice) -> Iterator[tuple[Tier, list[Mark]]]:
     """Each tier that is meant, with its marks. Where that is unclear, the tiers are listed."""
 
-    def unclear(question: str) -> Problems:
-        return Problems(f"{name}: {question} It has:", _listed(tiers))
-
     try:
         taken = _narrowed(tiers, choice.tiers)
         if choice.keep:
@@ -87,7 +84,7 @@ def chosen_marks(name: str, tiers: list[Tier], choice: Choice) -> Iterator[tuple
             if choice.channel is None or len(channels) == 1 or tier.channel == choice.channel:
                 yield tier, _marks(tier, choice)
     except BadInput as error:
-        raise unclear(str(error)) from None
+        raise Problems(f"{name}: {error.problem} It has:", _listed(tiers), error.remedy) from None
 
 
 def _marks(tier: Tier, choice: Choice) -> list[Mark]:
@@ -102,7 +99,8 @@ def _marks(tier: Tier, choice: Choice) -> list[Mark]:
     for start, end, label in tier.intervals:
         labelled, own = _meaning(label)
         if own is not None and channel not in (None, own):
-            raise BadInput(f'"{label}" at {start:g} s contradicts --channel, or the name of its tier.')
+            other = "the name of its tier" if choice.channel is None else "--channel"
+            raise BadInput(f'"{label}" at {start:g} s contradicts {other}.')
         said = named if named == "anonymise" else labelled or named
         if said and choice.kind and said != choice.kind:
             raise BadInput(
@@ -110,7 +108,7 @@ def _marks(tier: Tier, choice: Choice) -> list[Mark]:
             )
         if not (kind := said or given):
             raise BadInput(
-                f'what are the intervals of "{tier.name}"? Pass --kind anonymise or --kind exclude.'
+                f'what are the intervals of "{tier.name}"?', "Pass --kind anonymise or --kind exclude."
             )
         side = next((one for one in (own, channel, tier.channel) if one is not None), None)
         marks.append(Mark(tier.file, None, side, start, end, kind))
@@ -128,11 +126,13 @@ def _obvious(tiers: list[Tier], kind: MarkKind | None) -> list[Tier]:
     if named := [tier for tier in tiers if (meant := _meaning(tier.name)[0]) and kind in (None, meant)]:
         for tier in tiers:
             if tier.intervals and not _meaning(tier.name)[0] and _NEARLY_NAMED.search(_key(tier.name)):
-                raise BadInput(f'is tier "{tier.name}" meant too? Rename it, or choose with --tier.')
+                raise BadInput(f'is tier "{tier.name}" meant too?', "Rename it, or choose with --tier.")
         return named
     filled = [tier for tier in tiers if tier.intervals]
     if len({(tier.file, tier.channel) for tier in filled}) < len(filled):
-        raise BadInput("which tier is meant? Pass --tier NAME, or --keep NAME to exclude all other voices.")
+        raise BadInput(
+            "which tier is meant?", "Pass --tier NAME, or --keep NAME to exclude all other voices."
+        )
     return filled
 
 
@@ -211,7 +211,7 @@ class SpanFile:
 
 
 def read_tiers(path: Path) -> list[Tier]:
-    if (tiers := _tiers(path.name, read_bytes(path, MAX_ANNOTATION_BYTES), None, None)) is None:
+    if (tiers := _tiers(path.name, read_bytes(path, MAX_ANNOTATION_BYTES), AS_SAVED, None)) is None:
         raise BadInput(f"{path.name} is not a TextGrid, an ELAN file, Audacity labels or RTTM.")
     return tiers
 
@@ -226,7 +226,7 @@ def read_marks(path: Path, choice: Choice, options: SheetOptions = AS_SAVED) -> 
 
 def read_span_file(path: Path, choice: Choice, options: SheetOptions = AS_SAVED) -> SpanFile:
     data = read_bytes(path)
-    if (tiers := _tiers(path.name, data, options.encoding, choice.file)) is None:
+    if (tiers := _tiers(path.name, data, options, choice.file)) is None:
         found = _from_sheet(path.name, data, choice, options)
     else:
         found = _from_tiers(path.name, tiers, choice)
@@ -239,7 +239,7 @@ def read_span_file(path: Path, choice: Choice, options: SheetOptions = AS_SAVED)
     return found
 
 
-def _tiers(name: str, data: bytes, encoding: str | None, recording: str | None) -> list[Tier] | None:
+def _tiers(name: str, data: bytes, options: SheetOptions, recording: str | None) -> list[Tier] | None:
     """None for what may be a sheet."""
     if is_binary_sheet(data):
         return None
@@ -260,7 +260,7 @@ def _tiers(name: str, data: bytes, encoding: str | None, recording: str | None) 
     else:
         return None
     check_bytes(name, len(data), MAX_ANNOTATION_BYTES)
-    return parse(name, decode(name, data, encoding))
+    return parse(name, decode(name, data, options.encoding, options.region))
 
 
 def _from_tiers(name: str, tiers: list[Tier], choice: Choice) -> SpanFile:
@@ -295,7 +295,9 @@ def _from_sheet(name: str, data: bytes, choice: Choice, options: SheetOptions) -
     if "end" not in sheet and "duration" not in sheet:
         raise missing_column(name, sheet.headers, "end")
     if "kind" not in sheet and not choice.kind:
-        raise BadInput(f'{name} has no column "kind". Add one, or pass --kind anonymise or --kind exclude.')
+        raise BadInput(
+            f'{name} has no column "kind".', "Add one, or pass --kind anonymise or --kind exclude."
+        )
     starts = sheet.seconds("start", required=True)
     ends = sheet.seconds("end" if "end" in sheet else "duration", required=True)
     _refuse_minutes_as_hours(sheet)

@@ -86,14 +86,14 @@ class DateColumn:
         if not possible:
             first, second = sorted({tuple(days): text for text, days in readings.items()}.items())[:2]
             raise BadInput(
-                f'{where} mixes orders of day and month, as in "{first[1]}" and "{second[1]}". '
-                "Correct it, or pass --dates dmy or --dates mdy to see the rows that differ."
+                f'{where} mixes orders of day and month, as in "{first[1]}" and "{second[1]}".',
+                "Correct it, or pass --dates dmy or --dates mdy to see the rows that differ.",
             )
         for text, days in readings.items():
             if len({days[order] for order in possible}) > 1:
                 meanings = " or ".join(f"{days[order].day} {days[order]:%B %Y}" for order in possible)
                 options = " or ".join(f"--dates {order}" for order in possible)
-                raise BadInput(f'{where}: "{text}" could be {meanings}. Pass {options}.')
+                raise BadInput(f'{where}: "{text}" could be {meanings}.', f"Pass {options}.")
         self._refuse_half_converted(where, [days[possible[0]] for days in readings.values()], possible[0])
         return possible[0]
 
@@ -107,7 +107,8 @@ class DateColumn:
         ):
             raise BadInput(
                 f"{where} has dates up to the 12th in one form and later ones in another, so a spreadsheet "
-                f"may have swapped day and month. Use the original file, or pass --dates {order} if all are right."
+                "may have swapped day and month.",
+                f"Use the original file, or pass --dates {order} if all are right.",
             )
 
 

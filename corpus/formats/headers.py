@@ -27,9 +27,9 @@ def parse_mapping(pairs: Iterable[str]) -> dict[str, str]:
     return mapping
 
 
-def read_mapping(path: Path) -> dict[str, str]:
+def read_mapping(path: Path, region: str | None = None) -> dict[str, str]:
     try:
-        columns = tomllib.loads(decode(path.name, read_bytes(path, _MAX_BYTES))).get("columns")
+        columns = tomllib.loads(decode(path.name, read_bytes(path, _MAX_BYTES), region=region)).get("columns")
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise BadInput(f"{path} is not valid TOML: {error}.") from None
     if not isinstance(columns, dict) or not all(isinstance(column, str) for column in columns.values()):
@@ -37,13 +37,13 @@ def read_mapping(path: Path) -> dict[str, str]:
     return columns
 
 
-def write_mapping(path: Path, mapping: Mapping[str, str]) -> None:
+def write_mapping(path: Path, mapping: Mapping[str, str], region: str | None = None) -> None:
     """Replaces an earlier mapping, and no other kind of file."""
     import tomlkit
 
     if path.exists():
         try:
-            read_mapping(path)
+            read_mapping(path, region)
         except BadInput:
             raise BadInput(f"{path} exists and is not a mapping. Choose another name.") from None
     create_file(path).write_text(tomlkit.dumps({"columns": dict(mapping)}), encoding="utf-8")

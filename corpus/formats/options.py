@@ -15,6 +15,8 @@ class SheetOptions:
     dates: DateOrder | None = None
     worksheet: str | None = None
     encoding: str | None = None
+    region: str | None = None
+    """The corpus's region. Text that is not Unicode is in its code page, or without one in Windows-1252."""
 
 
 AS_SAVED = SheetOptions()

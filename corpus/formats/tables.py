@@ -21,7 +21,7 @@ from corpus.formats.grid import (
 )
 from corpus.formats.headers import Columns, Layout, Vocabulary, find_layout, header_key
 from corpus.formats.options import AS_SAVED, SheetOptions
-from corpus.formats.text_files import as_utf8, check_shape, read_bytes
+from corpus.formats.text_files import check_shape, decode, read_bytes
 from corpus.text import MARK, from_cell, printable
 
 if TYPE_CHECKING:
@@ -300,8 +300,8 @@ def missing_column(name: str, headers: Iterable[str], column: str) -> BadInput:
     if not (found := [f'"{header[:40]}"' for header in headers if header]):
         return BadInput(f'{name} has no header row. Add one, with a column "{column}".')
     return BadInput(
-        f'{name} has no column "{column}". Its headers are {", ".join(found[:30])}. '
-        f'Rename one, or map it with --column "HEADER={column}".'
+        f'{name} has no column "{column}". Its headers are {", ".join(found[:30])}.',
+        f'Rename one, or map it with --column "HEADER={column}".',
     )
 
 
@@ -314,7 +314,7 @@ def _grids(name: str, data: bytes, options: SheetOptions) -> list[Grid]:
         return [parquet_grid(name, data)]
     if data.startswith(_WORKBOOKS):
         return workbook_grids(name, data)
-    return delimited_grids(name, as_utf8(name, data, options.encoding))
+    return delimited_grids(name, decode(name, data, options.encoding, options.region).encode())
 
 
 def _choose(name: str, layouts: list[Layout], worksheet: str | None) -> Layout:
@@ -333,5 +333,5 @@ def _choose(name: str, layouts: list[Layout], worksheet: str | None) -> Layout:
     likely = [layout for layout in layouts if 2 * layout.hits > most or not most]
     if len(likely) > 1:
         listed = ", ".join(f'"{layout.grid.worksheet}"' for layout in likely)
-        raise BadInput(f"{name} has tables on the worksheets {listed}. Choose one with --worksheet.")
+        raise BadInput(f"{name} has tables on the worksheets {listed}.", "Choose one with --worksheet.")
     return likely[0]

@@ -1,8 +1,9 @@
-"""A file's bytes and text, within the stated limits."""
+"""Reads a file's bytes within the stated limits, and decodes them as text."""
 
+import codecs
 import gzip
-import re
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 from corpus.errors import BadInput
@@ -12,49 +13,64 @@ MAX_ROWS = 20_000_000
 MAX_COLUMNS = 20_000
 MAX_CELLS = 100_000_000
 
-# In order of preference. Other code pages cannot be told from Windows-1252 by a few names.
-_ENCODINGS = ["utf_8", "ascii", "utf_16", "cp1252"]
-_NOT_WESTERN = re.compile("[À-ÿ]{4}|[ðýþÐÝÞ]|[a-z][³¹][a-z]")
+_GZIP = b"\x1f\x8b"
+_BYTE_ORDER_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+
+# The code page of Windows in each region's main language, which is what Excel saves a CSV file in.
+_WESTERN = "cp1252"
+_OTHER_CODE_PAGES = {
+    "cp874": "TH",
+    "cp932": "JP",
+    "cp936": "CN",
+    "cp949": "KR",
+    "cp950": "HK MO TW",
+    "cp1250": "AL BA CZ HR HU MD ME PL RO RS SI SK TM XK",
+    "cp1251": "BG BY KG KZ MK MN RU TJ UA",
+    "cp1253": "CY GR",
+    "cp1254": "AZ TR UZ",
+    "cp1255": "IL",
+    "cp1256": "AE AF BH DZ EG IQ IR JO KW LB LY MA MR OM PK PS QA SA SD SY TN YE",
+    "cp1257": "EE LT LV",
+    "cp1258": "VN",
+}
+_CODE_PAGE_OF = {region: page for page, regions in _OTHER_CODE_PAGES.items() for region in regions.split()}
 
 
 def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
-    """The content, unpacked if it is gzip."""
+    """Reads a file, and unpacks it if it is gzip."""
     check_bytes(path.name, path.stat().st_size, limit)
     with path.open("rb") as file:
+        source = gzip.GzipFile(fileobj=file) if file.peek().startswith(_GZIP) else file
         try:
-            data = (gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file).read(limit + 1)
+            data = source.read(limit + 1)
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise BadInput(f"{path.name} is a damaged gzip file: {error}.") from None
     check_bytes(path.name, len(data), limit)
     return data
 
 
-def decode(name: str, data: bytes, encoding: str | None = None) -> str:
-    """Text whose lines end in a line feed."""
-    from charset_normalizer import from_bytes
+def decode(name: str, data: bytes, encoding: str | None = None, region: str | None = None) -> str:
+    """Decodes Unicode, or else the region's code page, unless `encoding` is given. Lines end in a line feed.
 
-    matches = from_bytes(
-        data, cp_isolation=[encoding] if encoding else _ENCODINGS, threshold=100, preemptive_behaviour=False
+    Code pages cannot be told apart by a few names, so nothing is guessed from the text.
+    """
+    candidates = [encoding] if encoding else _list_encodings(data, region)
+    for candidate in candidates:
+        with suppress(UnicodeError, LookupError):
+            text = data.decode(candidate).removeprefix("\N{BYTE ORDER MARK}")
+            if "\0" not in text:
+                return text.replace("\r\n", "\n").replace("\r", "\n")
+    raise BadInput(
+        f"{name} is not text in {' or '.join(candidates)}.",
+        "Save it as UTF-8, or name its encoding with --encoding.",
     )
-    best = min(matches, key=lambda match: 0 if encoding else _ENCODINGS.index(match.encoding), default=None)
-    if best is None or "\0" in (text := str(best)):
-        raise BadInput(
-            f"{name} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. "
-            "Save it as UTF-8, or name its encoding with --encoding."
-        )
-    if not encoding and best.encoding == "cp1252" and (odd := _NOT_WESTERN.search(text)):
-        raise BadInput(
-            f'{name} is not UTF-8, and as Windows-1252 it holds "{odd[0]}". Save it as UTF-8, or name its '
-            "encoding, as in --encoding cp1254 (Turkish), cp1250 (Central European) or cp1251 (Cyrillic)."
-        )
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def as_utf8(name: str, data: bytes, encoding: str | None = None) -> bytes:
-    """The same as `decode`, encoded again. Millions of scores in plain ASCII need neither step."""
-    if encoding is None and data.isascii() and b"\0" not in data and b"\r" not in data:
-        return data
-    return decode(name, data, encoding).encode()
+def _list_encodings(data: bytes, region: str | None) -> list[str]:
+    for mark, encoding in _BYTE_ORDER_MARKS.items():
+        if data.startswith(mark):
+            return [encoding]
+    return ["utf-8", _CODE_PAGE_OF.get(region or "", _WESTERN)]
 
 
 def check_bytes(name: str, size: int, limit: int = MAX_BYTES) -> None:

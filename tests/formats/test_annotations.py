@@ -122,8 +122,9 @@ def test_tiers_named_for_a_kind_and_channel_need_no_options(marks):
     ],
 )
 def test_where_it_is_unclear_the_tiers_are_listed(marks, choice, question):
-    with pytest.raises(BadInput, match=rf'(?s){question}.*1\. "names": 1 interval \(Al\).*2\. "words"'):
+    with pytest.raises(BadInput, match=r'(?s)1\. "names": 1 interval \(Al\).*2\. "words"') as refusal:
         marks(textgrid(("names", [(1, 2, "Al")]), ("words", [(0, 9, "y")])), **choice)
+    assert question in str(refusal.value)
 
 
 def test_a_repeated_tier_name_takes_all_and_a_number_takes_one(marks):
@@ -235,3 +236,19 @@ def test_a_tier_that_is_nearly_named_for_a_kind_is_not_left_out(marks, name):
     tiers = f'"IntervalTier" "anonymise a" 0 9 1 1 2 "Al" "IntervalTier" "{name}" 0 9 1 3 4 "Bo"'
     with pytest.raises(BadInput, match="meant too"):
         marks(f'"ooTextFile" "TextGrid" 0 9 <exists> 2 {tiers}')
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "1\t2\tSmith\n",
+        "start,end\n1,2\n",
+        "from when,to when\n1,2\n",
+        "SPEAKER c 1 0 1 <NA> <NA> Al <NA> <NA>\nSPEAKER c 1 1 1 <NA> <NA> Bo <NA> <NA>\n",
+    ],
+)
+def test_advice_that_names_an_option_is_kept_apart_from_the_problem(tmp_path, content):
+    (tmp_path / "c.txt").write_text(content)
+    with pytest.raises(BadInput) as refusal:
+        read_marks(tmp_path / "c.txt", Choice())
+    assert "--" in refusal.value.remedy and "--" not in refusal.value.problem

@@ -74,18 +74,6 @@ def test_a_sheet_reads_the_same_however_it_was_saved(read, content):
     assert (sheet.problems(), sheet.unknown) == ([], [])
 
 
-@pytest.mark.parametrize(
-    ("name", "encoding"), [("Işık", "cp1254"), ("Иван", "cp1251"), ("Małgosia", "cp1250")]
-)
-def test_another_code_page_is_not_taken_for_the_western_one(read, name, encoding):
-    with pytest.raises(BadInput, match="--encoding"):
-        read(f"file,speaker\na,{name}\n".encode(encoding))
-
-
-def test_another_code_page_can_be_named(read):
-    assert read("file,speaker\na,Işık\n".encode("cp1254"), encoding="cp1254").text("speaker") == ["Işık"]
-
-
 @given(
     st.lists(st.tuples(*[st.text('aé;," \n1', max_size=4).map("x{}x".format)] * 3), min_size=1, max_size=5),
     st.sampled_from(",;\t"),
