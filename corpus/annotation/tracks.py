@@ -6,10 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from corpus.audio.frames import Frames, pause_ranges
-from corpus.audio.masks import bridged, lasting, spread, to_ranges
+from corpus.audio.frames import Frames
+from corpus.audio.masks import bridge_gaps, drop_short_runs, spread, to_ranges
 from corpus.audio.playback import Samples
 from corpus.audio.spans import Range, subtract
+from corpus.audio.zeroing import find_pauses
 from corpus.errors import BadInput
 from corpus.records.recording import Recording
 from corpus.records.render import StoredAudio
@@ -72,8 +73,8 @@ class Tracks:
             tracks[side.id] = Track(
                 samples,
                 max(int(samples.max()), -int(samples.min())),
-                subtract([(0, length)], pause_ranges(own, others)),
-                subtract([(0, length)], pause_ranges(own, [])),
+                subtract([(0, length)], find_pauses(own, others)),
+                subtract([(0, length)], find_pauses(own, [])),
                 find_stretches(own),
             )
         return cls(tracks, frames)
@@ -98,9 +99,11 @@ def _require_room(size: int) -> None:
 
 def find_stretches(frames: Frames) -> list[Range]:
     """The words between two breaks. Where a dip divides two, each takes half of it."""
-    dips = lasting(frames.level < _DIP * spread(frames.level, _AROUND_FRAMES, _AROUND_FRAMES), _GAP_FRAMES)
+    dips = drop_short_runs(
+        frames.level < _DIP * spread(frames.level, _AROUND_FRAMES, _AROUND_FRAMES), _GAP_FRAMES
+    )
     middles = [(start + end) // 2 for start, end in to_ranges(dips, frames.hop, frames.samples)]
-    sounds = to_ranges(bridged(frames.sound, _GAP_FRAMES - 1), frames.hop, frames.samples)
+    sounds = to_ranges(bridge_gaps(frames.sound, _GAP_FRAMES - 1), frames.hop, frames.samples)
     found: list[Range] = []
     for start, end in subtract(sounds, [(middle, middle + 1) for middle in middles]):
         brief = end - start < _BRIEF_SECONDS * frames.rate

@@ -10,16 +10,17 @@ from typing import IO
 
 import numpy as np
 
+from corpus.audio.decode import Samples
 from corpus.audio.spans import Range, support
-from corpus.audio.stream import Samples
 from corpus.errors import BadInput
 
 _MOST_WAV_BYTES = 2**32 - 64
+_JOINED_BLOCK = 1 << 17
 
 
 def zeroed(blocks: Iterable[Samples], ranges: Iterable[Range]) -> Iterator[Samples]:
-    """The same timeline, with exactly 0 in the ranges. The caller's arrays are left alone."""
-    for block, parts in _cut_up(blocks, ranges):
+    """Sets the samples in the ranges to exactly 0. The caller's arrays are left alone."""
+    for block, parts in _locate_ranges(blocks, ranges):
         if parts:
             block = block.copy()
         for part in parts:
@@ -28,14 +29,14 @@ def zeroed(blocks: Iterable[Samples], ranges: Iterable[Range]) -> Iterator[Sampl
 
 
 def kept(blocks: Iterable[Samples], ranges: Iterable[Range]) -> Iterator[Samples]:
-    """Only the samples in the ranges, end to end."""
-    for block, parts in _cut_up(blocks, ranges):
+    """Keeps only the samples in the ranges, end to end."""
+    for block, parts in _locate_ranges(blocks, ranges):
         if parts:
             yield np.concatenate([block[part] for part in parts])
 
 
 def resampled(blocks: Iterable[Samples], rate: int, to_rate: int) -> Iterator[Samples]:
-    """Mono blocks at another rate. Zero first: a filter smears a name past the edges of its span."""
+    """Converts mono blocks to another rate. Zero first: a filter smears a name past the edges of its span."""
     if rate == to_rate:
         yield from blocks
         return
@@ -49,19 +50,21 @@ def resampled(blocks: Iterable[Samples], rate: int, to_rate: int) -> Iterator[Sa
 
 
 def rounded(samples: np.ndarray) -> Samples:
+    """Rounds to 16 bits, and clips what does not fit."""
     result: Samples = np.clip(np.rint(samples), -32768, 32767).astype(np.int16)
     return result
 
 
-def regrouped(blocks: Iterable[Samples], size: int) -> Iterator[Samples]:
-    """The same samples in blocks of exactly `size`, but for the last."""
+def regroup(blocks: Iterable[Samples], size: int) -> Iterator[Samples]:
+    """Yields the same samples in blocks of exactly `size`, but for the last."""
     held: list[Samples] = []
     length = 0
     for block in blocks:
         while length + len(block) >= size:
-            head, block = block[: size - length], block[size - length :]
+            head, block = np.split(block, [size - length])
             yield np.concatenate([*held, head]) if held else head
-            held, length = [], 0
+            held.clear()
+            length = 0
         if len(block):
             held.append(block)
             length += len(block)
@@ -70,10 +73,10 @@ def regrouped(blocks: Iterable[Samples], size: int) -> Iterator[Samples]:
 
 
 def side_by_side(channels: Sequence[Iterable[Samples]]) -> Iterator[Samples]:
-    """Mono streams as the columns of one. Those that end early go on as zeros."""
+    """Makes mono streams the columns of one. Those that end early go on as zeros."""
+    streams = [regroup(blocks, _JOINED_BLOCK) for blocks in channels]
     ended: Samples = np.zeros(0, np.int16)
-    for found in zip_longest(*(regrouped(blocks, 1 << 17) for blocks in channels)):
-        parts = [ended if part is None else part for part in found]
+    for parts in zip_longest(*streams, fillvalue=ended):
         block = np.zeros((max(map(len, parts)), len(parts)), np.int16)
         for column, part in enumerate(parts):
             block[: len(part), column] = part.ravel()
@@ -81,7 +84,7 @@ def side_by_side(channels: Sequence[Iterable[Samples]]) -> Iterator[Samples]:
 
 
 def write_wav(target: Path | IO[bytes], blocks: Iterable[Samples], rate: int) -> int:
-    """Mono 16-bit PCM with a bare 44-byte header. A file object must be seekable. Returns the samples written."""
+    """Writes mono 16-bit PCM with a bare 44-byte header, to a path or a seekable file. Gives its length."""
     with ExitStack() as stack:
         file = stack.enter_context(target.open("wb")) if isinstance(target, Path) else target
         writer = stack.enter_context(wave.open(file, "wb"))
@@ -93,8 +96,10 @@ def write_wav(target: Path | IO[bytes], blocks: Iterable[Samples], rate: int) ->
         return writer.tell()
 
 
-def _cut_up(blocks: Iterable[Samples], ranges: Iterable[Range]) -> Iterator[tuple[Samples, list[slice]]]:
-    """Each block, with the parts of it that lie in the ranges."""
+def _locate_ranges(
+    blocks: Iterable[Samples], ranges: Iterable[Range]
+) -> Iterator[tuple[Samples, list[slice]]]:
+    """Yields each block, with the parts of it that lie in the ranges."""
     merged = support(ranges)
     ends = [end for _, end in merged]
     offset = 0
@@ -102,7 +107,8 @@ def _cut_up(blocks: Iterable[Samples], ranges: Iterable[Range]) -> Iterator[tupl
         parts = []
         index = bisect_right(ends, offset)
         while index < len(merged) and merged[index][0] < offset + len(block):
-            parts.append(slice(max(merged[index][0] - offset, 0), merged[index][1] - offset))
+            start, end = merged[index]
+            parts.append(slice(max(start - offset, 0), end - offset))
             index += 1
         yield block, parts
         offset += len(block)

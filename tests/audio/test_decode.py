@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from corpus.audio.decode import RawFormat, open_audio
-from corpus.audio.stream import NotAudio
+from corpus.audio.decode import NotAudio, RawFormat, open_audio
 from corpus.errors import BadInput, Damaged
 
 SAMPLES = np.random.default_rng(0).integers(-20000, 20000, (8000, 2), dtype=np.int16)

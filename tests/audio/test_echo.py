@@ -7,9 +7,11 @@ import pytest
 import soundfile
 from scipy.ndimage import maximum_filter1d
 
-from corpus.audio.frames import VERSION, analyse, echo_ranges, name_echo_ranges, pack, pause_ranges, unpack
+from corpus.audio.frames import analyse, echo_ranges, pack, unpack
 from corpus.audio.measures import measure
 from corpus.audio.spans import subtract, to_samples
+from corpus.audio.stored_frames import VERSION
+from corpus.audio.zeroing import find_pauses, name_echo_ranges
 from corpus.errors import CorpusError, Damaged
 from tests.calls import RATE, Echo, generate_call, mix_call
 
@@ -181,8 +183,8 @@ def test_without_other_sides_no_audible_echo_is_a_pause():
     call = generate_call(5, into_b=[Echo(0.9, -15)])
     a, b = analyse_call(call)
     echo = call.echoes[:, 1]
-    assert energy(echo[mark(pause_ranges(b, [a]), len(echo))]) > 0.2 * energy(echo)
-    assert energy(echo[mark(pause_ranges(b, []), len(echo))]) < 1e-4 * energy(echo)
+    assert energy(echo[mark(find_pauses(b, [a]), len(echo))]) > 0.2 * energy(echo)
+    assert energy(echo[mark(find_pauses(b, []), len(echo))]) < 1e-4 * energy(echo)
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from corpus.audio.edit import kept, regrouped, resampled, side_by_side, write_wav, zeroed
-from corpus.audio.masks import bridged, lasting, spread
+from corpus.audio.edit import kept, regroup, resampled, side_by_side, write_wav, zeroed
+from corpus.audio.masks import bridge_gaps, drop_short_runs, spread
 
 SAMPLES = np.arange(1, 101, dtype=np.int16)
 SAMPLES.flags.writeable = False
@@ -24,7 +24,7 @@ def test_zeroing_and_keeping_touch_exactly_the_ranges_wherever_blocks_end(ranges
 
 @given(CUTS, st.integers(1, 120))
 def test_regrouping_keeps_the_samples(cuts, size):
-    blocks = list(regrouped(np.split(SAMPLES, cuts), size))
+    blocks = list(regroup(np.split(SAMPLES, cuts), size))
     assert [list(block) for block in blocks] == [list(SAMPLES[at : at + size]) for at in range(0, 100, size)]
 
 
@@ -35,10 +35,10 @@ def test_verbs_on_masks_agree_with_the_same_on_text(text, frames, after):
     def spelled(mask):
         return "".join("01"[int(value)] for value in mask)
 
-    assert spelled(bridged(mask, frames)) == re.sub(
+    assert spelled(bridge_gaps(mask, frames)) == re.sub(
         f"(?<=1)0{{1,{frames}}}(?=1)", lambda m: "1" * len(m[0]), text
     )
-    assert spelled(lasting(mask, frames)) == re.sub(
+    assert spelled(drop_short_runs(mask, frames)) == re.sub(
         "1+", lambda m: "01"[len(m[0]) >= frames] * len(m[0]), text
     )
     near = ["1" in text[max(at - after, 0) : at + frames + 1] for at in range(len(text))]

@@ -4,8 +4,9 @@ from scipy.ndimage import binary_dilation
 from scipy.signal import fftconvolve
 
 from corpus.audio.edit import rounded
-from corpus.audio.frames import analyse, echo_ranges, pack, pause_ranges, speech_ranges, unpack
+from corpus.audio.frames import analyse, echo_ranges, pack, speech_ranges, unpack
 from corpus.audio.spans import subtract, total
+from corpus.audio.zeroing import find_pauses
 from tests.builders import conversation
 
 
@@ -80,7 +81,7 @@ def test_echo_ranges_cover_the_echo_and_spare_this_partys_speech(calls, line):
         speech = (ours > max(16 * floor, np.percentile(ours, 98) / 1000)) & (ours > theirs)
         echoes, leaked = echoes + alone.sum(), leaked + (alone & ~zeroed).sum()
         spoken, eaten = spoken + speech.sum(), eaten + (speech & zeroed).sum()
-        assert not (inside(pause_ranges(frames[0], frames[1:]), len(ours)) & alone & ~zeroed).any()
+        assert not (inside(find_pauses(frames[0], frames[1:]), len(ours)) & alone & ~zeroed).any()
     # An echo that stops in mid-syllable can leave a scrap with no shape to know it by.
     assert echoes > 500 and leaked <= (5 if "until" in line else 0)
     # The faintest sounds of a party who talks over the other, or far more softly, cannot be told from echo.
@@ -94,14 +95,14 @@ def test_echo_ranges_cover_a_whisper_that_is_not_taken_for_speech():
     own, other = analyse([rounded(samples)], 8000, 32767)
     assert subtract([(76000, 84000)], speech_ranges(other)) == [(76000, 84000)]
     assert not subtract([(76000, 88000)], echo_ranges(own, other))
-    assert subtract([(76000, 84000)], pause_ranges(other, [own])) == [(76000, 84000)]
+    assert subtract([(76000, 84000)], find_pauses(other, [own])) == [(76000, 84000)]
 
 
 def test_neither_zeroing_nor_skipping_takes_a_sample_of_speech_and_skipping_saves_half(calls):
     skipped = gross = 0
     for samples, frames, _ in calls:
         for own, other in (frames, frames[::-1]):
-            speech, pauses = speech_ranges(own), pause_ranges(own, [other])
+            speech, pauses = speech_ranges(own), find_pauses(own, [other])
             assert subtract(speech, [*echo_ranges(own, other), *pauses]) == speech
             skipped, gross = skipped + total(pauses), gross + len(samples)
     assert skipped > 0.5 * gross

@@ -9,7 +9,7 @@ import soundfile
 
 from corpus.audio.edit import resampled, rounded
 from corpus.audio.frames import analyse, echo_ranges, speech_ranges
-from corpus.audio.measures import Measures, measure, wada_snr
+from corpus.audio.measures import Measures, look_up_wada_snr, measure
 from corpus.audio.spans import Span, to_samples, total
 from corpus.fields.declarations import MEASURES
 from tests.builders import conversation
@@ -120,7 +120,7 @@ def test_zeros_dc_and_rate_in_the_source_change_little(calls):
 
 @pytest.mark.parametrize(("statistic", "decibels"), [(0.4618, 0), (0.6673, 10), (0.9558, 20)])
 def test_wadas_table_has_the_known_values(statistic, decibels):
-    assert wada_snr(statistic) == pytest.approx(decibels, abs=0.02)
+    assert look_up_wada_snr(statistic) == pytest.approx(decibels, abs=0.02)
 
 
 @pytest.mark.parametrize("decibels", [5, 15, 30])
@@ -128,7 +128,7 @@ def test_wada_recovers_the_snr_of_its_own_model(decibels):
     random = np.random.default_rng(0)
     speech = random.gamma(0.4, size=10**6) * random.choice([-1, 1], 10**6)
     sizes = np.abs(speech / speech.std() + random.normal(0, 10 ** (-decibels / 20), 10**6))
-    assert wada_snr(math.log(sizes.mean()) - np.log(sizes).mean()) == pytest.approx(decibels, abs=0.2)
+    assert look_up_wada_snr(math.log(sizes.mean()) - np.log(sizes).mean()) == pytest.approx(decibels, abs=0.2)
 
 
 def test_clipping_counts_samples_at_the_codecs_full_scale_outside_the_spans():
