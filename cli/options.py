@@ -8,7 +8,7 @@ import typer
 
 if TYPE_CHECKING:
     from corpus.fields.conditions import Condition
-    from corpus.formats.options import SheetOptions
+    from corpus.formats.tables import SheetOptions
     from corpus.store.corpus import Corpus
 
 START = "Start here"
@@ -133,7 +133,7 @@ def sheet_options(
     region: str | None = None,
 ) -> "SheetOptions":
     from corpus.formats.headers import parse_mapping, read_mapping, write_mapping
-    from corpus.formats.options import SheetOptions
+    from corpus.formats.tables import SheetOptions
 
     columns = (read_mapping(mapping, region) if mapping else {}) | parse_mapping(column or ())
     if save_mapping:

@@ -1,27 +1,25 @@
-"""Files of spans: a sheet, a TextGrid, an ELAN file, Audacity labels or RTTM, told apart by content."""
+"""Reads the spans that a file marks: the rows of a sheet, or the chosen tiers of another tool's annotation."""
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from corpus.errors import BadInput, Problems, count
-from corpus.formats.annotation_tiers import (
-    Tier,
-    audacity_tiers,
-    elan_tiers,
-    is_audacity,
-    is_rttm,
-    rttm_tiers,
-    textgrid_tiers,
+from corpus.formats.annotation_tiers import MAX_ANNOTATION_BYTES, Tier, parse_tiers
+from corpus.formats.cells import MAX_SECONDS, SPAN_COLUMNS, parse_channel
+from corpus.formats.tables import (
+    AS_SAVED,
+    NAMED_SINGLY,
+    Faults,
+    Sheet,
+    SheetOptions,
+    missing_column,
+    parse_sheet,
 )
-from corpus.formats.cells import SPAN_COLUMNS, parse_channel
-from corpus.formats.options import AS_SAVED, SheetOptions
-from corpus.formats.tables import NAMED_SINGLY, Faults, Sheet, is_binary_sheet, missing_column, sheet_from
-from corpus.formats.text_files import check_bytes, decode, read_bytes
+from corpus.formats.text_files import read_bytes
 
 MarkKind = Literal["anonymise", "exclude"]
 
@@ -30,11 +28,15 @@ _KINDS: dict[str, MarkKind] = {
     **dict.fromkeys(("anonymisation", "anonymization"), "anonymise"),
     **dict.fromkeys(("exclude", "excluded", "exclusion"), "exclude"),
 }
-_NAMED = re.compile(rf"({'|'.join(_KINDS)})(?:[ _.:-]+([a-z]|left|right))?")
-_NEARLY_NAMED = re.compile(r"\banon|n[iy]m[iy]|exclu")  # "anonymise 2", "to anonymise", "annonimise"
+_KIND_AND_CHANNEL = re.compile(rf"({'|'.join(_KINDS)})(?:[ _.:-]+([a-z]|left|right))?")
+_NEARLY_A_KIND = re.compile(r"\banon|n[iy]m[iy]|exclu")  # "anonymise 2", "to anonymise", "annonimise"
+_WHOLE_MINUTES = re.compile(r"(?!0?0:00)\d\d?:\d\d:00")
+_WITH_SECONDS = re.compile(r"\d\d?:\d\d:(?!00)\d\d")
 
 
 class Mark(NamedTuple):
+    """A span as a file gives it: in seconds, with whatever the file says of where it belongs."""
+
     file: str | None
     side: str | None
     channel: int | None
@@ -63,142 +65,9 @@ class Choice:
 AS_NAMED = Choice()
 
 
-def parse_kind(text: str) -> MarkKind:
-    if (kind := _KINDS.get(text.strip().casefold())) is None:
-        raise BadInput(f'"{text}" is neither anonymise nor exclude.')
-    return kind
-
-
-def chosen_marks(name: str, tiers: list[Tier], choice: Choice) -> Iterator[tuple[Tier, list[Mark]]]:
-    """Each tier that is meant, with its marks. Where that is unclear, the tiers are listed."""
-
-    try:
-        taken = _narrowed(tiers, choice.tiers)
-        if choice.keep:
-            taken = _other_voices(taken, tiers, choice.keep)
-        elif not choice.tiers:
-            taken = _obvious(tiers, choice.kind)
-        channels = {tier.channel for tier in taken}
-        for tier in taken:
-            # An RTTM of one channel says 1, whichever channel it was made from.
-            if choice.channel is None or len(channels) == 1 or tier.channel == choice.channel:
-                yield tier, _marks(tier, choice)
-    except BadInput as error:
-        raise Problems(f"{name}: {error.problem} It has:", _listed(tiers), error.remedy) from None
-
-
-def _marks(tier: Tier, choice: Choice) -> list[Mark]:
-    if tier.points:
-        raise BadInput(f'"{tier.name}" is a tier of points, which have no length.')
-    named, channel = _meaning(tier.name)
-    if channel is not None and choice.channel not in (None, channel):
-        raise BadInput(f'--channel contradicts the name of tier "{tier.name}".')
-    channel = choice.channel if channel is None else channel
-    given = choice.kind or ("exclude" if choice.keep else None)
-    marks = []
-    for start, end, label in tier.intervals:
-        labelled, own = _meaning(label)
-        if own is not None and channel not in (None, own):
-            other = "the name of its tier" if choice.channel is None else "--channel"
-            raise BadInput(f'"{label}" at {start:g} s contradicts {other}.')
-        said = named if named == "anonymise" else labelled or named
-        if said and choice.kind and said != choice.kind:
-            raise BadInput(
-                f'"{tier.name}" says {said} at {start:g} s, which contradicts --kind {choice.kind}.'
-            )
-        if not (kind := said or given):
-            raise BadInput(
-                f'what are the intervals of "{tier.name}"?', "Pass --kind anonymise or --kind exclude."
-            )
-        side = next((one for one in (own, channel, tier.channel) if one is not None), None)
-        marks.append(Mark(tier.file, None, side, start, end, kind))
-    return marks
-
-
-def _meaning(title: str) -> tuple[MarkKind | None, int | None]:
-    """A tier or a label named `anonymise` or `exclude b` needs no options."""
-    if not (match := _NAMED.fullmatch(_key(title))):
-        return None, None
-    return _KINDS[match[1]], parse_channel(match[2]) if match[2] else None
-
-
-def _obvious(tiers: list[Tier], kind: MarkKind | None) -> list[Tier]:
-    if named := [tier for tier in tiers if (meant := _meaning(tier.name)[0]) and kind in (None, meant)]:
-        for tier in tiers:
-            if tier.intervals and not _meaning(tier.name)[0] and _NEARLY_NAMED.search(_key(tier.name)):
-                raise BadInput(f'is tier "{tier.name}" meant too?', "Rename it, or choose with --tier.")
-        return named
-    filled = [tier for tier in tiers if tier.intervals]
-    if len({(tier.file, tier.channel) for tier in filled}) < len(filled):
-        raise BadInput(
-            "which tier is meant?", "Pass --tier NAME, or --keep NAME to exclude all other voices."
-        )
-    return filled
-
-
-def _narrowed(tiers: list[Tier], names: Sequence[str]) -> list[Tier]:
-    taken: dict[int, Tier] = {}
-    labels = _by_label(tiers) if names and len(tiers) == 1 else []
-    for name in names:
-        found = [tier for tier in tiers if _key(tier.name) == _key(name)]
-        found = found or [tier for tier in labels if _key(tier.name) == _key(name)]
-        found = found or [tier for number, tier in enumerate(tiers, 1) if str(number) == name]
-        if not found:
-            raise BadInput(f'there is no tier "{name}".')
-        taken |= {id(tier): tier for tier in found}
-    return list(taken.values()) if names else tiers
-
-
-def _other_voices(candidates: list[Tier], tiers: list[Tier], keep: Sequence[str]) -> list[Tier]:
-    wanted = set(map(_key, keep))
-
-    def is_kept(tier: Tier) -> bool:
-        return not wanted.isdisjoint((_key(tier.name), _key(tier.voice)))
-
-    if len(candidates) == 1 and not any(map(is_kept, tiers)):  # one tier of turns, labelled by who speaks
-        tiers = candidates = _by_label(candidates)
-    kept = {(tier.file, tier.voice or tier.name) for tier in tiers if is_kept(tier)}
-    if lacking := {tier.file for tier in tiers} - {file for file, _ in kept}:
-        files = ", ".join(sorted(filter(None, lacking)))
-        raise BadInput(f'there is no tier or speaker "{keep[0]}"{f" for {files}" if files else ""}.')
-    return [
-        tier
-        for tier in candidates
-        if _meaning(tier.name)[0] or not (tier.points or (tier.file, tier.voice or tier.name) in kept)
-    ]
-
-
-def _by_label(tiers: list[Tier]) -> list[Tier]:
-    intervals = defaultdict(list)
-    for interval in tiers[0].intervals:
-        intervals[_key(interval.label)].append(interval)
-    return [replace(tiers[0], name=found[0].label, voice="", intervals=found) for found in intervals.values()]
-
-
-def _listed(tiers: list[Tier]) -> Iterator[str]:
-    several = len({tier.file for tier in tiers}) > 1
-    for number, tier in enumerate(tiers, 1):
-        labels = list(
-            dict.fromkeys(" ".join(interval.label.split())[:20] for interval in tier.intervals[:20])
-        )
-        examples = f" ({', '.join(labels[:3])})" if any(labels) and labels != [tier.name] else ""
-        size = count(len(tier.intervals), "point" if tier.points else "interval")
-        yield f'{number}. "{tier.name}"{f" in {tier.file}" if several else ""}: {size}{examples}'
-
-
-def _key(name: str) -> str:
-    return " ".join(name.casefold().split())
-
-
-MAX_ANNOTATION_BYTES = 128 << 20
-
-_WHOLE_MINUTES = re.compile(r"(?!0?0:00)\d\d?:\d\d:00")
-_WITH_SECONDS = re.compile(r"\d\d?:\d\d:(?!00)\d\d")
-
-
 @dataclass(frozen=True)
 class SpanFile:
-    """`marks` has None for a bad row. What is wrong with one goes to `faults`, by its index."""
+    """What a file marks. `marks` has None for a bad row, and `faults` says by its index what is wrong."""
 
     marks: list[Mark | None]
     faults: Faults
@@ -210,28 +79,17 @@ class SpanFile:
     """Each row names its file or side."""
 
 
-def read_tiers(path: Path) -> list[Tier]:
-    if (tiers := _tiers(path.name, read_bytes(path, MAX_ANNOTATION_BYTES), AS_SAVED, None)) is None:
-        raise BadInput(f"{path.name} is not a TextGrid, an ELAN file, Audacity labels or RTTM.")
-    return tiers
-
-
-def read_marks(path: Path, choice: Choice, options: SheetOptions = AS_SAVED) -> list[Mark]:
-    """The spans of a file, or a refusal that lists all that is wrong with it."""
-    found = read_span_file(path, choice, options)
-    if found.faults:
-        raise Problems(f"{path.name} cannot be used.", found.faults.lines())
-    return list(filter(None, found.marks))
-
-
 def read_span_file(path: Path, choice: Choice, options: SheetOptions = AS_SAVED) -> SpanFile:
+    """Reads a sheet or an annotation, told apart by content, and notes the spans that are bad."""
     data = read_bytes(path)
-    if (tiers := _tiers(path.name, data, options, choice.file)) is None:
-        found = _from_sheet(path.name, data, choice, options)
+    tiers = parse_tiers(path.name, data, options, choice.file)
+    if tiers is None:
+        sheet = parse_sheet(path.name, data, SPAN_COLUMNS, ["start"], options, by_name=True)
+        found = _mark_rows(sheet, choice)
     else:
-        found = _from_tiers(path.name, tiers, choice)
+        found = _mark_tiers(path.name, tiers, choice)
     for index, mark in enumerate(found.marks):
-        if mark and not 0 <= mark.start < mark.end < 1e9:
+        if mark and not 0 <= mark.start < mark.end < MAX_SECONDS:
             found.marks[index] = None
             found.faults.add(
                 index, f"{mark.start:g} to {mark.end:g} s is no span: it needs 0 <= start < end."
@@ -239,109 +97,241 @@ def read_span_file(path: Path, choice: Choice, options: SheetOptions = AS_SAVED)
     return found
 
 
-def _tiers(name: str, data: bytes, options: SheetOptions, recording: str | None) -> list[Tier] | None:
-    """None for what may be a sheet."""
-    if is_binary_sheet(data):
-        return None
-    if data.startswith((b"ooBinaryFile", b'"Praat chronological')):
-        raise BadInput(f'{name} is in a form that only Praat reads. There, use "Save as text file".')
-    head = data[:10_000].replace(b"\0", b"").decode("ascii", "ignore").lstrip().replace("\r", "\n")
-    parse: Callable[[str, str], list[Tier]]
-    if not head and len(data) < 10_000 and name.casefold().endswith((".txt", ".rttm")):
-        return []  # what Audacity and diarisers write where they found nothing
-    if "ooTextFile" in head[:40]:
-        parse = textgrid_tiers
-    elif head.startswith("<"):
-        parse = partial(elan_tiers, recording=recording)
-    elif is_rttm(head):
-        parse = rttm_tiers
-    elif is_audacity(head):
-        parse = audacity_tiers
-    else:
-        return None
-    check_bytes(name, len(data), MAX_ANNOTATION_BYTES)
-    return parse(name, decode(name, data, options.encoding, options.region))
+def read_marks(path: Path, choice: Choice, options: SheetOptions = AS_SAVED) -> list[Mark]:
+    """Reads the spans of a file, or refuses it with all that is wrong."""
+    found = read_span_file(path, choice, options)
+    if found.faults:
+        raise Problems(f"{path.name} cannot be used.", found.faults.lines())
+    return list(filter(None, found.marks))
 
 
-def _from_tiers(name: str, tiers: list[Tier], choice: Choice) -> SpanFile:
-    marks: list[Mark] = []
-    titles: list[str] = []
-    for tier, found in chosen_marks(name, tiers, choice) if tiers else ():
-        marks += found
-        titles += [tier.name] * len(found)
-    lengths: dict[str | None, float] = {}
-    for tier in tiers:
-        ends = [tier.length or 0, lengths.get(tier.file, 0), *(interval.end for interval in tier.intervals)]
-        lengths[tier.file] = max(ends)
-    notes = [] if marks else [f"{name} gives no spans."]
-    if marks and not choice.tiers and len(tiers) > 1:
-        taken = ", ".join(
-            dict.fromkeys(f'"{title}" ({mark.kind})' for title, mark in zip(titles, marks, strict=True))
-        )
-        notes.append(f"{name}: took {taken}.")
-
-    def where(indexes: list[int]) -> list[tuple[int, str]]:
-        if len(indexes) > NAMED_SINGLY:
-            return [(indexes[0], f"{name}, {len(indexes):,} intervals")]
-        return [(index, f'{name}, "{titles[index]}" at {marks[index].start:g} s') for index in indexes]
-
-    return SpanFile(list(marks), Faults(where), notes, lengths, any(tier.length for tier in tiers))
+def read_tiers(path: Path) -> list[Tier]:
+    """Reads all the tiers of an annotation, whatever they stand for."""
+    tiers = parse_tiers(path.name, read_bytes(path, MAX_ANNOTATION_BYTES), AS_SAVED, None)
+    if tiers is None:
+        raise BadInput(f"{path.name} is not a TextGrid, an ELAN file, Audacity labels or RTTM.")
+    return tiers
 
 
-def _from_sheet(name: str, data: bytes, choice: Choice, options: SheetOptions) -> SpanFile:
-    sheet = sheet_from(name, data, SPAN_COLUMNS, ["start"], options, by_name=True)
+def parse_kind(text: str) -> MarkKind:
+    kind = _KINDS.get(text.strip().casefold())
+    if kind is None:
+        raise BadInput(f'"{text}" is neither anonymise nor exclude.')
+    return kind
+
+
+def _mark_rows(sheet: Sheet, choice: Choice) -> SpanFile:
+    is_addressed = "file" in sheet or "side" in sheet
     if choice.tiers or choice.keep:
-        raise BadInput(f"{name} is a sheet, and has no tiers for --tier or --keep. Import it on its own.")
-    if "end" not in sheet and "duration" not in sheet:
-        raise missing_column(name, sheet.headers, "end")
-    if "kind" not in sheet and not choice.kind:
         raise BadInput(
-            f'{name} has no column "kind".', "Add one, or pass --kind anonymise or --kind exclude."
+            f"{sheet.name} is a sheet, and has no tiers for --tier or --keep. Import it on its own."
         )
+    if "end" not in sheet and "duration" not in sheet:
+        raise missing_column(sheet.name, sheet.headers, "end")
+    if "kind" not in sheet and not choice.kind:
+        remedy = "Add one, or pass --kind anonymise or --kind exclude."
+        raise BadInput(f'{sheet.name} has no column "kind".', remedy)
+    if is_addressed and choice.file:
+        raise BadInput(f"{sheet.name} names its files itself, so --file cannot apply.")
     starts = sheet.seconds("start", required=True)
-    ends = sheet.seconds("end" if "end" in sheet else "duration", required=True)
+    ends = _read_ends(sheet, starts)
     _refuse_minutes_as_hours(sheet)
-    if "end" not in sheet:
-        ends = [
-            None if a is None or b is None else round(a + b, 9) for a, b in zip(starts, ends, strict=True)
-        ]
-    files: list[str | None] = [file or None for file in sheet.text("file")]
+    files = [file or None for file in sheet.text("file")]
     sides = sheet.words("side")
-    channels = sheet.parse("channel", parse_channel)
-    kinds = sheet.parse("kind", parse_kind, required=not choice.kind)
-    addressed = "file" in sheet or "side" in sheet
-    if addressed and choice.file:
-        raise BadInput(f"{name} names its files itself, so --file cannot apply.")
-    if addressed and None in files:
-        for index, (file, side) in enumerate(zip(files, sides, strict=True)):
-            if not (file or side):
-                sheet.fault(index, "names no file and no side.")
-    if choice.channel is not None:
-        channels = [choice.channel if channel is None else channel for channel in channels]
-    if choice.kind:
-        kinds = [kind or choice.kind for kind in kinds]
-    marks: list[Mark | None] = list(
-        map(Mark._make, zip(files, sides, channels, starts, ends, kinds, strict=True))
-    )
+    channels = [choice.channel if own is None else own for own in sheet.parse("channel", parse_channel)]
+    kinds = [own or choice.kind for own in sheet.parse("kind", parse_kind, required=not choice.kind)]
+    for index, (file, side) in enumerate(zip(files, sides, strict=True)):
+        if is_addressed and not (file or side):
+            sheet.fault(index, "names no file and no side.")
+    rows = zip(files, sides, channels, starts, ends, kinds, strict=True)
+    marks: list[Mark | None] = list(map(Mark._make, rows))
     for index in sheet.faulty:
         marks[index] = None
-    return SpanFile(marks, sheet.faults, sheet.notes, is_addressed=addressed)
+    return SpanFile(marks, sheet.faults, sheet.notes, is_addressed=is_addressed)
+
+
+def _read_ends(sheet: Sheet, starts: list[float | None]) -> list[float | None]:
+    if "end" in sheet:
+        return sheet.seconds("end", required=True)
+    return [
+        None if start is None or duration is None else round(start + duration, 9)  # 0.1 + 0.2 is 0.3
+        for start, duration in zip(starts, sheet.seconds("duration", required=True), strict=True)
+    ]
 
 
 def _refuse_minutes_as_hours(sheet: Sheet) -> None:
-    """A spreadsheet takes a typed 0:18 for 0:18:00. In a long call, that would zero the wrong minute."""
+    """Refuses what a spreadsheet makes of a typed 0:18, which is 0:18:00 and would zero the wrong minute."""
     clocks = [
         (index, name, text)
         for name in ("start", "end")
-        if name in sheet
         for index, text in enumerate(sheet.text(name))
         if text.count(":") == 2
     ]
-    if not any(_WITH_SECONDS.fullmatch(text) for _, _, text in clocks):
-        for index, name, text in clocks:
-            if _WHOLE_MINUTES.fullmatch(text):
-                sheet.fault(
-                    index,
-                    f'{name} "{text}" may be minutes and seconds that a spreadsheet took for hours '
-                    "and minutes. Write it in seconds.",
-                )
+    if any(_WITH_SECONDS.fullmatch(text) for _, _, text in clocks):
+        return
+    for index, name, text in clocks:
+        if _WHOLE_MINUTES.fullmatch(text):
+            cause = "may be minutes and seconds that a spreadsheet took for hours and minutes"
+            sheet.fault(index, f'{name} "{text}" {cause}. Write it in seconds.')
+
+
+def _mark_tiers(name: str, tiers: list[Tier], choice: Choice) -> SpanFile:
+    """Marks the tiers that are meant. Where that is unclear, it refuses with a list of the tiers."""
+    try:
+        found = [
+            (tier, mark) for tier in _choose_tiers(tiers, choice) for mark in _mark_intervals(tier, choice)
+        ]
+    except BadInput as error:
+        raise Problems(f"{name}: {error.problem} It has:", _describe_tiers(tiers), error.remedy) from None
+    lengths: defaultdict[str | None, float] = defaultdict(float)
+    for tier in tiers:
+        ends = [interval.end for interval in tier.intervals]
+        lengths[tier.file] = max(lengths[tier.file], tier.length or 0, *ends)
+    notes = []
+    if not found:
+        notes.append(f"{name} gives no spans.")
+    elif not choice.tiers and len(tiers) > 1:
+        taken = dict.fromkeys(f'"{tier.name}" ({mark.kind})' for tier, mark in found)
+        notes.append(f"{name}: took {', '.join(taken)}.")
+
+    def locate(indexes: list[int]) -> list[tuple[int, str]]:
+        if len(indexes) > NAMED_SINGLY:
+            return [(indexes[0], f"{name}, {len(indexes):,} intervals")]
+        named = {index: found[index] for index in indexes}
+        return [
+            (index, f'{name}, "{tier.name}" at {mark.start:g} s') for index, (tier, mark) in named.items()
+        ]
+
+    states_length = any(tier.length for tier in tiers)
+    return SpanFile([mark for _, mark in found], Faults(locate), notes, dict(lengths), states_length)
+
+
+def _mark_intervals(tier: Tier, choice: Choice) -> Iterator[Mark]:
+    """Gives each interval a kind and a channel, from its label, its tier's name and the user's choice."""
+    if tier.points:
+        raise BadInput(f'"{tier.name}" is a tier of points, which have no length.')
+    tier_kind, channel = _parse_title(tier.name)
+    if channel is None:
+        channel = choice.channel
+    elif choice.channel not in (None, channel):
+        raise BadInput(f'--channel contradicts the name of tier "{tier.name}".')
+    for start, end, label in tier.intervals:
+        kind, own_channel = _parse_title(label)
+        if own_channel is None:
+            own_channel = tier.channel if channel is None else channel
+        elif channel not in (None, own_channel):
+            other = "the name of its tier" if choice.channel is None else "--channel"
+            raise BadInput(f'"{label}" at {start:g} s contradicts {other}.')
+        if kind is None or tier_kind == "anonymise":  # no label weakens such a tier
+            kind = tier_kind or choice.kind
+        if choice.kind not in (None, kind):
+            raise BadInput(
+                f'"{tier.name}" says {kind} at {start:g} s, which contradicts --kind {choice.kind}.'
+            )
+        if kind is None and not choice.keep:
+            remedy = "Pass --kind anonymise or --kind exclude."
+            raise BadInput(f'what are the intervals of "{tier.name}"?', remedy)
+        yield Mark(tier.file, None, own_channel, start, end, kind or "exclude")
+
+
+def _parse_title(title: str) -> tuple[MarkKind | None, int | None]:
+    """Gives the kind and the channel that a tier's name or a label states, as `exclude b` does."""
+    match = _KIND_AND_CHANNEL.fullmatch(_fold(title))
+    if not match:
+        return None, None
+    kind, channel = match.groups()
+    return _KINDS[kind], parse_channel(channel) if channel else None
+
+
+def _find_kind(tier: Tier) -> MarkKind | None:
+    return _parse_title(tier.name)[0]
+
+
+def _choose_tiers(tiers: list[Tier], choice: Choice) -> list[Tier]:
+    if not tiers:
+        return []
+    chosen = _find_named_tiers(tiers, choice.tiers) if choice.tiers else tiers
+    if choice.keep:
+        chosen = _find_other_voices(chosen, tiers, choice.keep)
+    elif not choice.tiers:
+        chosen = _find_obvious_tiers(tiers, choice.kind)
+    # An RTTM of one channel says 1, whichever channel it was made from.
+    if choice.channel is None or len({tier.channel for tier in chosen}) == 1:
+        return chosen
+    return [tier for tier in chosen if tier.channel == choice.channel]
+
+
+def _find_named_tiers(tiers: list[Tier], names: Sequence[str]) -> list[Tier]:
+    """Finds tiers by name or by number. In a file with one tier, a name may be a label."""
+    labels = _split_by_label(tiers[0]) if len(tiers) == 1 else []
+    chosen: dict[int, Tier] = {}
+    for name in names:
+        found = (
+            [tier for tier in tiers if _fold(tier.name) == _fold(name)]
+            or [tier for tier in labels if _fold(tier.name) == _fold(name)]
+            or [tier for number, tier in enumerate(tiers, 1) if str(number) == name]
+        )
+        if not found:
+            raise BadInput(f'there is no tier "{name}".')
+        chosen |= {id(tier): tier for tier in found}
+    return list(chosen.values())
+
+
+def _find_obvious_tiers(tiers: list[Tier], kind: MarkKind | None) -> list[Tier]:
+    """Finds the tiers that are named for a kind, or else the only one of each side."""
+    filled = [tier for tier in tiers if tier.intervals]
+    named = [tier for tier in tiers if _find_kind(tier) and kind in (None, _find_kind(tier))]
+    if named:
+        for tier in filled:
+            if not _find_kind(tier) and _NEARLY_A_KIND.search(_fold(tier.name)):
+                raise BadInput(f'is tier "{tier.name}" meant too?', "Rename it, or choose with --tier.")
+        return named
+    if len({(tier.file, tier.channel) for tier in filled}) < len(filled):
+        raise BadInput(
+            "which tier is meant?", "Pass --tier NAME, or --keep NAME to exclude all other voices."
+        )
+    return filled
+
+
+def _find_other_voices(candidates: list[Tier], tiers: list[Tier], keep: Sequence[str]) -> list[Tier]:
+    """Finds the candidates that are not of a kept voice, and those that are named for a kind."""
+    wanted = set(map(_fold, keep))
+
+    def is_wanted(tier: Tier) -> bool:
+        return _fold(tier.name) in wanted or _fold(tier.voice) in wanted
+
+    def is_other_voice(tier: Tier) -> bool:
+        return not tier.points and (tier.file, tier.voice or tier.name) not in kept
+
+    if len(candidates) == 1 and not any(map(is_wanted, tiers)):  # one tier of turns, labelled by who speaks
+        tiers = candidates = _split_by_label(candidates[0])
+    kept = {(tier.file, tier.voice or tier.name) for tier in tiers if is_wanted(tier)}
+    lacking = {tier.file for tier in tiers} - {file for file, _ in kept}
+    if lacking:
+        files = ", ".join(sorted(filter(None, lacking)))
+        where = f" for {files}" if files else ""
+        raise BadInput(f'there is no tier or speaker "{keep[0]}"{where}.')
+    return [tier for tier in candidates if _find_kind(tier) or is_other_voice(tier)]
+
+
+def _split_by_label(tier: Tier) -> list[Tier]:
+    by_label = defaultdict(list)
+    for interval in tier.intervals:
+        by_label[_fold(interval.label)].append(interval)
+    return [replace(tier, name=found[0].label, voice="", intervals=found) for found in by_label.values()]
+
+
+def _describe_tiers(tiers: list[Tier]) -> Iterator[str]:
+    """Gives a line for each tier, with the beginnings of its first few labels."""
+    several_files = len({tier.file for tier in tiers}) > 1
+    for number, tier in enumerate(tiers, 1):
+        beginnings = (" ".join(interval.label.split())[:20] for interval in tier.intervals[:20])
+        labels = list(dict.fromkeys(beginnings))
+        where = f" in {tier.file}" if several_files else ""
+        size = count(len(tier.intervals), "point" if tier.points else "interval")
+        examples = f" ({', '.join(labels[:3])})" if any(labels) and labels != [tier.name] else ""
+        yield f'{number}. "{tier.name}"{where}: {size}{examples}'
+
+
+def _fold(name: str) -> str:
+    return " ".join(name.casefold().split())

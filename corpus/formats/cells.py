@@ -1,4 +1,4 @@
-"""Numbers, times, truth values and channels, as people type them."""
+"""Parses numbers, times, truth values and channels as people type them, and lists the headers that sheets use."""
 
 import re
 from collections.abc import Iterable
@@ -40,67 +40,66 @@ SPAN_COLUMNS = {
 }
 
 
+MAX_SECONDS = 1e9
+"""No time in a recording comes near this."""
+
 _PLAIN = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity|nan)", re.ASCII | re.IGNORECASE)
-_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
-_GROUPED = re.compile(
-    r"([+-]?[1-9]\d{0,2}([., '’\u00a0\u202f])\d{3}(?:\2\d{3})*)(?:(?!\2)([.,])(\d+))?", re.ASCII
+_AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}(?P<mark>[.,])\d{3}", re.ASCII)  # 1,234
+_GROUPED = re.compile(  # 1 234 567,8
+    r"(?P<whole>[+-]?[1-9]\d{0,2}(?P<group>[., '’\u00a0\u202f])\d{3}(?:(?P=group)\d{3})*)"
+    r"(?:(?!(?P=group))(?P<mark>[.,])(?P<fraction>\d+))?",
+    re.ASCII,
 )
 _CLOCK = re.compile(r"(?:(\d{1,4}):(?=[0-5]?\d:))?(\d{1,6}):([0-5]?\d(?:[.,]\d{1,20})?)", re.ASCII)
 _UNIT = re.compile(r"(?<=\d)\s*(s|secs?|seconds?)$", re.IGNORECASE)
 
-_TRUTH = {
-    **dict.fromkeys(("yes", "y", "true", "t", "1", "1.0", "1,0", "target", "tgt", "same", "ss"), True),
-    **dict.fromkeys(("no", "n", "false", "f", "0", "0.0", "0,0", "nontarget", "non-target", "imp"), False),
-    **dict.fromkeys(("different", "ds"), False),
-}
+_TRUE = {"yes", "y", "true", "t", "1", "1.0", "1,0", "target", "tgt", "same", "ss"}
+_FALSE = {"no", "n", "false", "f", "0", "0.0", "0,0", "nontarget", "non-target", "imp", "different", "ds"}
 _CHANNELS = {
     **{letter: index for index, letter in enumerate(ascii_lowercase)},
     **{f"{index + 1}{zero}": index for index in range(26) for zero in ("", ".0", ",0")},
-    "left": 0,
-    "right": 1,
-    "l": 0,
-    "r": 1,
+    **dict.fromkeys(("left", "l"), 0),
+    **dict.fromkeys(("right", "r"), 1),
 }
-
-
-def is_number(text: str) -> bool:
-    return _PLAIN.fullmatch(text.replace("−", "-")) is not None
 
 
 @dataclass(frozen=True)
 class Notation:
-    """How one column writes numbers. It decides what 1,234 and 1.234 are."""
+    """How one column writes numbers: its decimal marks and thousands separators. It decides what 1,234 is."""
 
-    decimal: frozenset[str] = frozenset(".")
+    decimal: frozenset[str]
     grouping: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, texts: Iterable[str], separator: str = "") -> "Notation":
+    def infer(cls, texts: Iterable[str], separator: str) -> "Notation":
+        """Infers it from the cells that can be read in only one way, or else from the sheet's separator."""
         decimal: set[str] = set()
         grouping: set[str] = set()
-        unsure: set[str] = set()
-        whole = False
+        ambiguous: set[str] = set()
+        has_integers = False
         for text in texts:
             marks = {mark for mark in ".," if mark in text}
             if not marks:
-                whole |= text.isdigit()
-            elif _EITHER.fullmatch(text):
-                unsure |= marks
+                has_integers |= text.isdigit()
+            elif _AMBIGUOUS.fullmatch(text):
+                ambiguous |= marks
             elif grouped := _GROUPED.fullmatch(text):
-                grouping.add(grouped[2])
-                decimal.update(grouped[3] or "")
+                grouping.add(grouped["group"])
+                decimal.update(grouped["mark"] or "")
             else:
                 decimal |= marks
         if not decimal:
             # Spreadsheets separate with semicolons where the comma is the decimal mark.
-            commas = "," in unsure and (separator == ";" or not (whole or "." in unsure))
-            decimal = {"," if commas else "."} - grouping
+            by_separator = separator == ";" and "," in ambiguous
+            in_every_cell = ambiguous == {","} and not has_integers
+            decimal = {"," if by_separator or in_every_cell else "."} - grouping
         return cls(frozenset(decimal), frozenset(grouping))
 
-    def number(self, text: str) -> float:
+    def parse_number(self, text: str) -> float:
         typed = text.replace("−", "-")
-        if _EITHER.fullmatch(typed):
-            mark = typed[-4]
+        ambiguous = _AMBIGUOUS.fullmatch(typed)
+        if ambiguous:
+            mark = ambiguous["mark"]
             if (mark in self.decimal) == (mark in self.grouping):
                 raise BadInput(
                     f'"{text}" could have a decimal mark or a thousands separator. '
@@ -109,43 +108,53 @@ class Notation:
             return float(typed.replace(mark, "." if mark in self.decimal else ""))
         if _PLAIN.fullmatch(typed):
             return float(typed.replace(",", "."))
-        if grouped := _GROUPED.fullmatch(typed):
-            return float(f"{grouped[1].replace(grouped[2], '')}.{grouped[4] or 0}")
-        raise BadInput(f'"{text}" is not a number.')
+        grouped = _GROUPED.fullmatch(typed)
+        if not grouped:
+            raise BadInput(f'"{text}" is not a number.')
+        whole = grouped["whole"].replace(grouped["group"], "")
+        return float(f"{whole}.{grouped['fraction'] or 0}")
 
-    def seconds(self, text: str) -> float:
-        """Seconds, `mm:ss.fff` or `h:mm:ss.fff`."""
-        if clock := _CLOCK.fullmatch(text):
-            return float(int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + Decimal(clock[3].replace(",", ".")))
+    def parse_seconds(self, text: str) -> float:
+        """Parses seconds, `mm:ss.fff` or `h:mm:ss.fff`."""
+        clock = _CLOCK.fullmatch(text)
+        if clock:
+            hours, minutes, rest = clock.groups("0")
+            return float(int(hours) * 3600 + int(minutes) * 60 + Decimal(rest.replace(",", ".")))
         typed = _UNIT.sub("", text)
         if not (is_number(typed) or _GROUPED.fullmatch(typed)):
             raise BadInput(f'"{text}" is not a time. Write seconds (83.5) or minutes and seconds (1:23.5).')
-        if not 0 <= (seconds := self.number(typed)) < 1e9:
+        seconds = self.parse_number(typed)
+        if not 0 <= seconds < MAX_SECONDS:
             raise BadInput(f'"{text}" is not a time in a recording.')
         return seconds
 
 
+def is_number(text: str) -> bool:
+    return _PLAIN.fullmatch(text.replace("−", "-")) is not None
+
+
+def is_nothing(text: str) -> bool:
+    """Tells whether a cell says that it has no value, as "NA" does."""
+    return text in NOTHING and not isinstance(text, Verbatim)
+
+
 def as_words(text: str) -> str:
-    """With single spaces, and a whole number without the `.0` that pandas gives it."""
+    """Gives text with single spaces, and a whole number without the `.0` that pandas gives it."""
     if text.endswith(".0") and text[:-2].isdigit() and not isinstance(text, Verbatim):
         return text[:-2]
     return " ".join(text.split())
 
 
-def is_nothing(text: str) -> bool:
-    """Whether a cell says that it has no value, as "NA" does."""
-    return text in NOTHING and not isinstance(text, Verbatim)
-
-
 def parse_boolean(text: str) -> bool:
-    if (truth := _TRUTH.get(text.casefold())) is None:
+    typed = text.casefold()
+    if typed not in _TRUE and typed not in _FALSE:
         raise BadInput(f'"{text}" is neither yes nor no. Write yes/no, true/false or 1/0.')
-    return truth
+    return typed in _TRUE
 
 
 def parse_channel(text: str) -> int:
-    """0 for `a`, `1` or `left`."""
+    """Gives a channel's index: 0 for `a`, `1` or `left`."""
     typed = text.strip().casefold().removeprefix("channel").removeprefix("ch").strip()
-    if (channel := _CHANNELS.get(typed)) is None:
+    if typed not in _CHANNELS:
         raise BadInput(f'"{text}" is not a channel. Write a/b, 1/2 or left/right; the first is a or 1.')
-    return channel
+    return _CHANNELS[typed]

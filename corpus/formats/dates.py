@@ -1,49 +1,62 @@
-"""Dates and clock times. Whether the day or the month comes first is decided for a whole column."""
+"""Parses dates and times of day. Whether the day or the month comes first is decided for a whole column."""
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from corpus.errors import BadInput
-from corpus.formats.options import DateOrder
 
+DateOrder = Literal["dmy", "mdy", "ymd"]
+
+_ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
+_YEARS = range(1970, 2100)
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
-_OFFSETS = {
-    "z": 0,
-    "utc": 0,
-    "gmt": 0,
-    "wet": 0,
-    "west": 1,
-    "bst": 1,
-    "cet": 1,
-    "cest": 2,
-    "eet": 2,
+_HOURS_AHEAD = {
+    **dict.fromkeys(("z", "utc", "gmt", "wet"), 0),
+    **dict.fromkeys(("west", "bst", "cet"), 1),
+    **dict.fromkeys(("cest", "eet"), 2),
     "eest": 3,
 }
+_SPREADSHEET_DAY_0 = datetime.combine(date(1899, 12, 30), time())
+
 _DATE = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
-    r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?([-/., ]{1,2})(\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?[-/., ]{1,2}(\d{4}|\d\d?)"
-    r"(?:(?:t|_|,? (?:at |- )?)(.+))?",
+    r"(?P<first>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?P<separator>[-/., ]{1,2})"
+    r"(?P<second>\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?[-/., ]{1,2}(?P<third>\d{4}|\d\d?)"
+    r"(?:(?:t|_|,? (?:at |- )?)(?P<clock>.+))?",
     re.ASCII,
 )
-_COMPACT = re.compile(r"(\d{4})(\d\d)(\d\d)(?:[t_ -]?(\d\d):?(\d\d):?(\d\d)?(.*))?", re.ASCII)
+_COMPACT = re.compile(
+    r"(\d{4})(\d\d)(\d\d)(?:[t_ -]?(\d\d):?(\d\d):?(\d\d)?(.*))?", re.ASCII
+)  # 20240311_1305
 _CLOCK = re.compile(
-    r"(\d\d?)[:.h](\d\d)(?:[:.](\d\d)(?:[.,](\d+))?)? ?(?:([ap])\.?m\.?)? ?"
-    r"(?:([a-z]{1,4})|(?:utc|gmt)?([+-])(\d\d?):?(\d\d)?)?",
+    r"(?P<hour>\d\d?)[:.h](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
+    r" ?(?:(?P<half>[ap])\.?m\.?)? ?"
+    r"(?:(?P<zone>[a-z]{1,4})|(?:utc|gmt)?(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?",
     re.ASCII,
 )
-_SERIAL = re.compile(r"[2-7]\d{4}([.,]\d+)?", re.ASCII)
-_UNIX = re.compile(r"(1\d{9})(?:\d{3}|[.,]\d+)?", re.ASCII)
-_SPREADSHEET_DAY_0 = datetime.combine(date(1899, 12, 30), time())
-_ORDERS: dict[DateOrder, tuple[int, int, int]] = {"dmy": (2, 1, 0), "mdy": (2, 0, 1), "ymd": (0, 1, 2)}
-_YEARS = range(1970, 2100)
+_DAY_NUMBER = re.compile(r"[2-7]\d{4}([.,]\d+)?", re.ASCII)  # as a spreadsheet counts
+_UNIX = re.compile(r"(1\d{9})(?:\d{3}|[.,]\d+)?", re.ASCII)  # seconds or milliseconds
 
 
-class _Parts(NamedTuple):
+class _WrittenDate(NamedTuple):
+    """A date's three numbers as they were written, and the orders that its form allows."""
+
     numbers: tuple[int, int, int]
     orders: tuple[DateOrder, ...]
     clock: str | None
+
+    def read_day(self, order: DateOrder) -> date | None:
+        """Gives the day that the numbers mean in this order, if there is one."""
+        year = self.numbers[order.index("y")]
+        if year < 100:
+            year += 1900 if year + 1900 in _YEARS else 2000
+        if year in _YEARS:
+            with suppress(ValueError):
+                return date(year, self.numbers[order.index("m")], self.numbers[order.index("d")])
+        return None
 
 
 class DateColumn:
@@ -51,42 +64,38 @@ class DateColumn:
 
     def __init__(self, where: str, texts: Iterable[str], order: DateOrder | None = None) -> None:
         self._iso: dict[str, datetime] = {}
-        self._parts: dict[str, _Parts] = {}
+        self._written: dict[str, _WrittenDate] = {}
         for text in texts:
-            if moment := _iso(text):
+            if moment := _parse_iso(text):
                 self._iso[text] = moment
-            elif parts := _split(text):
-                self._parts[text] = parts
-        self._order = order or self._decide(where)
+            elif written := _split_date(text):
+                self._written[text] = written
+        self._order = order or self._decide_order(where)
 
     def parse(self, text: str) -> datetime:
-        try:
-            if moment := self._iso.get(text):
-                return moment
-            if parts := self._parts.get(text):
-                order = self._order if len(parts.orders) > 1 else parts.orders[0]
-                if day := _day(parts.numbers, order):
-                    return datetime.combine(day, parse_clock(parts.clock) if parts.clock else time())
-            elif _SERIAL.fullmatch(text):
-                return _SPREADSHEET_DAY_0 + timedelta(seconds=round(float(text.replace(",", ".")) * 86400))
-            elif unix := _UNIX.fullmatch(text):
-                return datetime.fromtimestamp(int(unix[1]), UTC)
-        except BadInput:
-            pass
+        if text in self._iso:
+            return self._iso[text]
+        if text in self._written:
+            written = self._written[text]
+            day = written.read_day(self._order if len(written.orders) > 1 else written.orders[0])
+            if day:
+                with suppress(BadInput):
+                    return datetime.combine(day, parse_clock(written.clock) if written.clock else time())
+        elif _DAY_NUMBER.fullmatch(text):
+            return _SPREADSHEET_DAY_0 + timedelta(seconds=round(float(text.replace(",", ".")) * 86400))
+        elif unix := _UNIX.fullmatch(text):
+            return datetime.fromtimestamp(int(unix[1]), UTC)
         raise BadInput(f'"{text}" is not a date and time. Write it as 2024-03-11 13:05:16.')
 
-    def _decide(self, where: str) -> DateOrder:
-        open_cells = {parts[:2]: text for text, parts in self._parts.items() if len(parts.orders) > 1}
-        readings = {
-            text: days
-            for (numbers, orders), text in open_cells.items()
-            if (days := {order: day for order in orders if (day := _day(numbers, order))})
-        }
+    def _decide_order(self, where: str) -> DateOrder:
+        """Finds the order that fits every cell, and refuses a column where that leaves a day open."""
+        readings = self._list_readings()
         possible = [order for order in _ORDERS if all(order in days for days in readings.values())]
         if not possible:
-            first, second = sorted({tuple(days): text for text, days in readings.items()}.items())[:2]
+            examples = {tuple(days): text for text, days in readings.items()}
+            first, second = (examples[orders] for orders in sorted(examples)[:2])
             raise BadInput(
-                f'{where} mixes orders of day and month, as in "{first[1]}" and "{second[1]}".',
+                f'{where} mixes orders of day and month, as in "{first}" and "{second}".',
                 "Correct it, or pass --dates dmy or --dates mdy to see the rows that differ.",
             )
         for text, days in readings.items():
@@ -94,52 +103,73 @@ class DateColumn:
                 meanings = " or ".join(f"{days[order].day} {days[order]:%B %Y}" for order in possible)
                 options = " or ".join(f"--dates {order}" for order in possible)
                 raise BadInput(f'{where}: "{text}" could be {meanings}.', f"Pass {options}.")
-        self._refuse_half_converted(where, [days[possible[0]] for days in readings.values()], possible[0])
-        return possible[0]
-
-    def _refuse_half_converted(self, where: str, typed: list[date], order: DateOrder) -> None:
-        """A spreadsheet set to the other order converts the dates that it can, wrongly, and leaves the rest."""
-        converted = self._iso.values()
-        if (
-            min((day.day for day in typed), default=0) > 12
-            and all(moment.day <= 12 for moment in converted)
-            and any(moment.day != moment.month for moment in converted)
-        ):
+        order = possible[0]
+        if self._is_half_converted([days[order] for days in readings.values()]):
             raise BadInput(
                 f"{where} has dates up to the 12th in one form and later ones in another, so a spreadsheet "
                 "may have swapped day and month.",
                 f"Use the original file, or pass --dates {order} if all are right.",
             )
+        return order
+
+    def _list_readings(self) -> dict[str, dict[DateOrder, date]]:
+        """Gives one cell for each date whose form allows several orders, with the day that each order gives."""
+        examples = {(written.numbers, written.orders): text for text, written in self._written.items()}
+        readings = {}
+        for (_, orders), text in examples.items():
+            days = {order: day for order in orders if (day := self._written[text].read_day(order))}
+            if len(orders) > 1 and days:
+                readings[text] = days
+        return readings
+
+    def _is_half_converted(self, typed: list[date]) -> bool:
+        """Tells whether a spreadsheet set to the other order converted the dates that it could, wrongly."""
+        converted = self._iso.values()
+        return (
+            min((day.day for day in typed), default=0) > len(_MONTHS)
+            and all(moment.day <= len(_MONTHS) for moment in converted)
+            and any(moment.day != moment.month for moment in converted)
+        )
 
 
 def parse_clock(text: str) -> time:
-    """`13:05`, `1:05:16 PM`, `13:05:16+01:00`."""
-    if match := _CLOCK.fullmatch(" ".join(text.casefold().split())):
-        hour, minute, second, fraction, half, name, sign, hours, minutes = match.groups()
-        try:
-            zone = None
-            if name:
-                zone = timezone(timedelta(hours=_OFFSETS[name]))
-            elif sign:
-                zone = timezone(timedelta(hours=int(sign + hours), minutes=int(sign + (minutes or "0"))))
-            of_day = int(hour) % 12 + 12 * (half == "p") if half and int(hour) <= 12 else int(hour)
-            return time(of_day, int(minute), int(second or 0), int(f"{fraction or ''}000000"[:6]), zone)
-        except (ValueError, KeyError):
-            pass
+    """Parses a time of day, such as `13:05`, `1:05:16 PM` or `13:05:16+01:00`."""
+    clock = _CLOCK.fullmatch(" ".join(text.casefold().split()))
+    if clock:
+        hour = int(clock["hour"])
+        if clock["half"] and hour <= 12:
+            hour = hour % 12 + (12 if clock["half"] == "p" else 0)
+        microsecond = int((clock["fraction"] or "").ljust(6, "0")[:6])
+        with suppress(ValueError, KeyError):
+            return time(
+                hour, int(clock["minute"]), int(clock["second"] or 0), microsecond, _read_offset(clock)
+            )
     raise BadInput(f'"{text}" is not a time of day. Write it as 13:05:16.')
 
 
 def instants(moment: datetime, zone: tzinfo) -> tuple[datetime, ...]:
-    """What a time can mean, in UTC: nothing in the hour that clocks skip, two things in the hour they repeat."""
+    """Gives what a time can mean, in UTC: nothing in the hour that clocks skip, two in the hour they repeat."""
     if moment.tzinfo:
         return (moment.astimezone(UTC),)
-    before, after = zone.utcoffset(moment), zone.utcoffset(moment.replace(fold=1))
+    before = zone.utcoffset(moment)
+    after = zone.utcoffset(moment.replace(fold=1))
     assert before is not None and after is not None
+    if before < after:
+        return ()
     wall = datetime.combine(moment, moment.time(), UTC)
-    return (wall - before,) if before == after else (wall - before, wall - after) if before > after else ()
+    return (wall - before,) if before == after else (wall - before, wall - after)
 
 
-def _iso(text: str) -> datetime | None:
+def _read_offset(clock: re.Match[str]) -> timezone | None:
+    if clock["zone"]:
+        return timezone(timedelta(hours=_HOURS_AHEAD[clock["zone"]]))
+    if not clock["sign"]:
+        return None
+    offset = timedelta(hours=int(clock["hours"]), minutes=int(clock["minutes"] or 0))
+    return timezone(-offset if clock["sign"] == "-" else offset)
+
+
+def _parse_iso(text: str) -> datetime | None:
     # `fromisoformat` takes any character between date and time, and would read 13.05 as 13:00:00.05.
     if text[4:5] == "-" and (len(text) == 10 or (text[10:11] in " T" and text[13:14] == ":")):
         try:
@@ -150,14 +180,12 @@ def _iso(text: str) -> datetime | None:
     return None
 
 
-def _split(text: str) -> _Parts | None:
+def _split_date(text: str) -> _WrittenDate | None:
     typed = " ".join(text.casefold().split())
-    if not (match := _DATE.fullmatch(typed)):
-        if (match := _COMPACT.fullmatch(typed)) and int(match[1]) in _YEARS:
-            clock = f"{match[4]}:{match[5]}:{match[6] or '00'}{match[7]}" if match[4] else None
-            return _Parts((int(match[1]), int(match[2]), int(match[3])), ("ymd",), clock)
-        return None
-    first, mark, second, third, clock = match.groups()
+    match = _DATE.fullmatch(typed)
+    if not match:
+        return _split_compact_date(typed)
+    first, separator, second, third, clock = match.groups()
     orders: tuple[DateOrder, ...] = ("dmy", "mdy")
     if first.isalpha():
         orders = ("mdy",)
@@ -165,23 +193,22 @@ def _split(text: str) -> _Parts | None:
         orders = ("ymd",)
     elif second.isalpha():
         orders = ("dmy",)
-    elif mark == "-" and len(third) == 2:
-        orders = ("dmy", "mdy", "ymd")
-    return _Parts((_number(first), _number(second), int(third)), orders, clock)
+    elif separator == "-" and len(third) == 2:
+        orders = _ORDERS
+    return _WrittenDate((_read_number(first), _read_number(second), int(third)), orders, clock)
 
 
-def _number(part: str) -> int:
+def _split_compact_date(typed: str) -> _WrittenDate | None:
+    match = _COMPACT.fullmatch(typed)
+    if not match or int(match[1]) not in _YEARS:
+        return None
+    year, month, day, hour, minute, second, rest = match.groups()
+    clock = f"{hour}:{minute}:{second or '00'}{rest}" if hour else None
+    return _WrittenDate((int(year), int(month), int(day)), ("ymd",), clock)
+
+
+def _read_number(part: str) -> int:
+    """Gives the number of digits or of a month's name, and 0 for any other word."""
     if part.isdigit():
         return int(part)
     return next((number for number, month in enumerate(_MONTHS, 1) if month.startswith(part)), 0)
-
-
-def _day(numbers: tuple[int, int, int], order: DateOrder) -> date | None:
-    at_year, at_month, at_day = _ORDERS[order]
-    year = numbers[at_year]
-    if year < 100:
-        year += 2000 if year < 70 else 1900
-    try:
-        return date(year, numbers[at_month], numbers[at_day]) if year in _YEARS else None
-    except ValueError:
-        return None

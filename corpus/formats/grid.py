@@ -1,57 +1,117 @@
-"""Spreadsheets' own files, and Parquet."""
+"""Parses delimited text, workbooks and Parquet into columns of cells.
+
+Arrow's conversions from Python and to NumPy import pandas, which takes longer than reading a usual sheet.
+`_as_arrow` and `as_numpy` stand in for them.
+"""
 
 import csv
 import io
 import re
 import zipfile
-from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import timedelta
-from functools import partial
-from itertools import chain, compress, islice, zip_longest
-from typing import TYPE_CHECKING, Any, TypeAlias
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import python_calamine as calamine
+from numpy.typing import NDArray
 
 from corpus.errors import BadInput
+from corpus.formats.cells import Notation
 from corpus.formats.text_files import check_bytes, check_shape
+from corpus.text import MARK, from_cell
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-    from numpy.typing import NDArray
+_HEAD_ROWS = 100
+_ROWS_AT_A_TIME = 10_000
+_ROWS_THAT_SHOW_THE_NOTATION = 1000
+_BLOCK_BYTES = 8 << 20
 
-HEAD_ROWS = 100
+_SEPARATORS = "\t;|, "  # in order of preference: the later ones also occur inside cells
+_DECLARED_SEPARATOR = re.compile(rb'"?sep=([\t !#-~])"?[^\w\n]*\n', re.IGNORECASE)
+_END = "\0"  # no text holds it
 
-# Small sheets stay in lists, since importing Arrow would take longer than reading them.
-Column: TypeAlias = "list[str] | pa.ChunkedArray"
+
+@dataclass(frozen=True)
+class Column:
+    """The cells below one header. Their text is trimmed, and a cell that `to_cell` marked reads as its text."""
+
+    stored: pa.ChunkedArray
+
+    def trim(self) -> pa.ChunkedArray:
+        """Gives the text with its marks still on."""
+        text = pc.utf8_trim_whitespace(self.stored.cast(pa.string()))
+        return text.fill_null(_as_arrow([""])[0])
+
+    def as_list(self) -> list[str]:
+        return _remove_marks(self.trim().to_pylist())
+
+    def as_arrow(self) -> pa.ChunkedArray:
+        text = self.trim()
+        if pc.any(pc.starts_with(text, MARK)).as_py():
+            return pa.chunked_array([_as_arrow(self.as_list())])
+        return text
+
+    def factorise(self) -> tuple[list[str], list[int]]:
+        """Gives the distinct texts in order of appearance, and which of them each row holds."""
+        coded = self.trim().dictionary_encode().combine_chunks()
+        return _remove_marks(coded.dictionary.to_pylist()), as_numpy(coded.indices).tolist()
+
+    def as_numbers(self, separator: str) -> NDArray[np.float64] | None:
+        """Converts all cells at once, or gives None unless each is a number with the same decimal mark."""
+        cells = self.stored
+        if cells.null_count:
+            return None
+        if not (pa.types.is_float64(cells.type) or pa.types.is_integer(cells.type)):
+            cells = self.trim()
+            notation = Notation.infer(cells[:_ROWS_THAT_SHOW_THE_NOTATION].to_pylist(), separator)
+            if notation == Notation(frozenset(",")) and not pc.any(pc.match_substring(cells, ".")).as_py():
+                cells = pc.replace_substring(cells, ",", ".")
+        try:
+            return as_numpy(cells.cast(pa.float64()))
+        except pa.ArrowInvalid:
+            return None
 
 
 @dataclass(frozen=True)
 class Body:
-    """The rows that hold anything, with their numbers as a spreadsheet shows them."""
+    """The rows below the header. Any columns beyond the header's hold the cells of rows that are too long."""
 
-    columns: list[Column]
+    table: pa.Table
     rows: Sequence[int]
-    overlong: list[int] = field(default_factory=list)
-    """Indexes of the rows that have a cell beyond the last column."""
+    """The number that a spreadsheet shows beside each row."""
 
-    def without(self, texts: Mapping[int, Container[str]]) -> "Body":
-        """Without the rows that hold, at each of these positions, one of its texts."""
-        dropped: Sequence[int] = range(len(self.rows))
-        for position, unwanted in texts.items():
-            if dropped:
-                column = self.columns[position]
-                cells = as_list(column if len(dropped) == len(self.rows) else _taken(column, dropped))
-                dropped = list(compress(dropped, map(unwanted.__contains__, cells)))
-        if not (gone := set(dropped).difference(self.overlong)):
-            return self
-        kept = [index for index in range(len(self.rows)) if index not in gone]
-        return Body(
-            [_taken(column, kept) for column in self.columns],
-            [self.rows[index] for index in kept],
-            [bisect_left(kept, index) for index in self.overlong],
-        )
+    def column(self, position: int | None) -> Column:
+        """Gives a column, or empty cells for None."""
+        if position is None:
+            return Column(pa.chunked_array([pa.nulls(len(self.rows))]))
+        return Column(self.table.column(position))
+
+    def drop_rows(self, unwanted: Mapping[int, Sequence[str]]) -> "Body":
+        """Leaves out the rows that hold, at each of these positions, one of its texts."""
+        dropped = None
+        for position, texts in unwanted.items():
+            matches = pc.is_in(self.column(position).trim(), _as_arrow(texts))
+            dropped = matches if dropped is None else pc.and_(dropped, matches)
+            if not pc.any(dropped).as_py():
+                return self
+        kept = pc.invert(dropped)
+        rows = np.array(self.rows)[as_numpy(pc.indices_nonzero(kept))]
+        return Body(self.table.filter(kept), rows.tolist())
+
+    def find_overlong(self, width: int) -> set[int]:
+        """Finds the indexes of the rows that have a cell beyond the first `width`."""
+        indexes: set[int] = set()
+        for position in range(width, self.table.num_columns):
+            lengths = as_numpy(pc.binary_length(self.column(position).trim()))
+            indexes.update(np.flatnonzero(lengths).tolist())
+        return indexes
 
 
 @dataclass(frozen=True)
@@ -60,216 +120,46 @@ class Grid:
 
     head: list[list[str]]
     """The first rows, trimmed, without their empty cells at the end."""
-    body: Callable[[int, int], Body]
-    """Given how many rows to skip, and how many columns to keep."""
+    read_body: Callable[[int, int], Body]
+    """Takes how many rows to skip, and how many columns the header has."""
     separator: str = ""
     worksheet: str = ""
 
 
-def trimmed(row: Iterable[str]) -> list[str]:
-    cells = [cell.strip() for cell in row]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
+def parse_delimited(name: str, utf8: bytes) -> list[Grid]:
+    """Gives the text as each separator would split it."""
+    separators = _SEPARATORS
+    declared = _DECLARED_SEPARATOR.match(utf8)
+    if declared:
+        separators = declared[1].decode()
+        utf8 = utf8[declared.end() :]  # a spreadsheet does not show this line
+    if not utf8.endswith(b"\n"):
+        utf8 += b"\n"
+    texts = [_Delimited(name, utf8, separator) for separator in separators]
+    return [Grid(_read_head(text.split_rows()), text.read_body, text.separator) for text in texts]
 
 
-def body_of_rows(rows: Iterable[Sequence[str]], first_number: int, width: int) -> Body:
-    numbers: list[int] = []
-    kept: list[Sequence[str]] = []
-    overlong = []
-    for number, row in enumerate(rows, first_number):
-        if "".join(row).strip():
-            if len(row) > width and "".join(row[width:]).strip():
-                overlong.append(len(kept))
-            numbers.append(number)
-            kept.append(tuple(row[:width]))
-    columns: list[Column] = [list(map(str.strip, cells)) for cells in zip_longest(*kept, fillvalue="")]
-    return Body(columns + [[""] * len(kept)] * (width - len(columns)), numbers, overlong)
-
-
-def body_of_table(table: "pa.Table", first_number: int, width: int) -> Body:
-    import numpy as np
-
-    blank = np.flatnonzero(_lengths(table.column(0)) == 0)
-    for column in table.columns[1:]:
-        if len(blank):
-            blank = blank[_lengths(column.take(blank)) == 0]
-    rows: Sequence[int] = range(first_number, first_number + len(table))
-    if len(blank):
-        kept = np.delete(np.arange(len(table)), blank)
-        table, rows = table.take(kept), (kept + first_number).tolist()
-    overlong = {index for column in table.columns[width:] for index in np.flatnonzero(_lengths(column))}
-    return Body(table.columns[:width], rows, sorted(map(int, overlong)))
-
-
-def as_list(column: Column) -> list[str]:
-    return column if isinstance(column, list) else as_arrow(column).to_pylist()
-
-
-def as_arrow(column: Column) -> "pa.ChunkedArray":
-    """Trimmed text, in which a missing cell is empty."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    if isinstance(column, list):
-        return pa.chunked_array([column], pa.string())
-    text = pc.utf8_trim_whitespace(column.cast(pa.string()))
-    return text.fill_null("") if text.null_count else text
-
-
-def as_numpy(numbers: "pa.ChunkedArray | pa.Array") -> "NDArray[Any]":
-    """Of numbers without a missing one. Arrow's own `to_numpy` would import pandas."""
-    import numpy as np
-
-    chunks = [np.from_dlpack(chunk) for chunk in getattr(numbers, "chunks", [numbers])]
-    return np.concatenate(chunks) if chunks else np.empty(0)
-
-
-def _taken(column: Column, indexes: Sequence[int]) -> Column:
-    return (
-        [column[index] for index in indexes] if isinstance(column, list) else column.take(_positions(indexes))
-    )
-
-
-def _positions(indexes: Sequence[int]) -> "NDArray[Any]":
-    import numpy as np
-
-    return np.array(indexes, np.int64)
-
-
-def _lengths(column: "pa.ChunkedArray") -> "NDArray[Any]":
-    import pyarrow.compute as pc
-
-    return as_numpy(pc.binary_length(as_arrow(column)))
-
-
-SEPARATORS = "\t;|, "  # in order of preference: the later ones also occur inside cells
-
-_WORTH_ARROW = 1 << 20
-_DECLARED = re.compile(rb'"?sep=([\t -~])"?[^\w\n]*\n', re.IGNORECASE)
-_END = "\0"  # no text holds it
-
-
-def delimited_grids(name: str, utf8: bytes) -> list[Grid]:
-    """The text as each separator would split it."""
-    separators = SEPARATORS
-    if (declared := _DECLARED.match(utf8)) and declared[1] != b'"':  # a spreadsheet does not show this line
-        separators, utf8 = declared[1].decode(), utf8[declared.end() :]
-    grids = []
-    for separator in separators:
-        text, head = _Delimited(name, utf8, separator), list[list[str]]()
-        with suppress(csv.Error):  # if this is the separator, reading the body names the row
-            head.extend(map(trimmed, islice(text.split(), HEAD_ROWS)))
-        grids.append(Grid(head, text.body, separator))
-    return grids
-
-
-@dataclass(frozen=True)
-class _Delimited:
-    name: str
-    utf8: bytes
-    separator: str
-
-    def split(self) -> Iterator[list[str]]:
-        lines: Iterator[str] = map(bytes.decode, io.BytesIO(self.utf8))
-        if self.separator == " ":
-            lines = (line.replace("\t", " ") for line in lines)
-        for row in csv.reader(chain(lines, [_END]), delimiter=self.separator, skipinitialspace=True):
-            if row and row[-1].endswith(_END):
-                if row != [_END]:
-                    raise csv.Error("a quotation mark is never closed")
-                return
-            yield row
-
-    def body(self, skip: int, width: int) -> Body:
-        lines = self.utf8.count(b"\n") + (not self.utf8.endswith(b"\n")) - skip
-        check_shape(self.name, lines, width)
-        if len(self.utf8) > _WORTH_ARROW and (table := self._table(skip, width, lines)) is not None:
-            return body_of_table(table, skip + 1, width)
-        return body_of_rows(islice(self._rows(width), skip, None), skip + 1, width)
-
-    def _rows(self, width: int) -> Iterator[list[str]]:
-        number, quoted = 0, b'"' in self.utf8
-        try:
-            for row in self.split():
-                if quoted and "\n" in "".join(row) and self._swallows_rows(row, width):
-                    raise csv.Error("a quotation mark is closed only in a later row")
-                number += 1
-                yield row
-        except csv.Error as error:
-            cause = str(error)
-            if "field limit" in cause:
-                cause = f"a cell runs past {csv.field_size_limit():,} characters, the limit"
-            raise BadInput(
-                f"{self.name} row {number + 1}: {cause}. Look for a stray quotation mark."
-            ) from None
-
-    def _swallows_rows(self, row: list[str], width: int) -> bool:
-        """Two stray quotation marks make one cell of all the rows between them."""
-        lines = (line for cell in row for line in cell.split("\n")[1:])
-        return width > 2 and any(line.count(self.separator) >= width - 1 for line in lines)
-
-    def _table(self, skip: int, width: int, lines: int) -> "pa.Table | None":
-        """Arrow is ten times as fast, but only right where each line is a row and all are equally long."""
-        data, spaced = self.utf8, self.separator == " "
-        if not spaced and b'"' in data and f'{self.separator} "'.encode() in data:
-            return None
-        rows = list(islice(self._rows(width), skip + 1))
-        if len(rows) <= skip or len(rows[-1]) < width or any("\n" in cell for row in rows for cell in row):
-            return None
-        columns = width if spaced else len(rows[-1])
-        check_shape(self.name, lines, columns)
-        table = self._parsed(data.replace(b"\t", b" ") if spaced and b"\t" in data else data, skip, columns)
-        if spaced and (table is None or any(column.null_count for column in table.columns)):
-            tidied = b"\n".join(b" ".join(line.split()) for line in io.BytesIO(data))
-            table = self._parsed(tidied, skip, columns) if b'"' not in data else None
-        return table if table is not None and len(table) == lines else None
-
-    def _parsed(self, data: bytes, skip: int, columns: int) -> "pa.Table | None":
-        import pyarrow as pa
-        from pyarrow import csv as arrow_csv
-
-        types = dict.fromkeys(map(str, range(columns)), pa.string())
-        reading = arrow_csv.ReadOptions(column_names=list(types), skip_rows=skip, block_size=1 << 23)
-        parsing = arrow_csv.ParseOptions(
-            delimiter=self.separator, newlines_in_values=b'"' in data, ignore_empty_lines=False
-        )
-        converting = arrow_csv.ConvertOptions(
-            check_utf8=False, column_types=types, null_values=[""], strings_can_be_null=True
-        )
-        try:
-            return arrow_csv.read_csv(pa.py_buffer(data), reading, parsing, converting)
-        except pa.ArrowInvalid:
-            return None
-
-
-def workbook_grids(name: str, data: bytes) -> list[Grid]:
-    """A grid for each visible worksheet."""
-    from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetVisibleEnum
-
+def parse_workbook(name: str, data: bytes) -> list[Grid]:
+    """Gives a grid for each visible worksheet."""
     try:
         if data.startswith(b"PK"):
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
                 check_bytes(name, sum(member.file_size for member in archive.infolist()))
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        titles = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-        sheets = [_Worksheet(book, title) for title in titles]
-    except PasswordError:
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
+        sheets = [
+            _Worksheet(name, book, sheet.name)
+            for sheet in book.sheets_metadata
+            if sheet.visible == calamine.SheetVisibleEnum.Visible
+        ]
+    except calamine.PasswordError:
         raise BadInput(f"{name} is protected by a password. Save a copy without one.") from None
-    except (CalamineError, zipfile.BadZipFile, NotImplementedError) as error:
+    except (calamine.CalamineError, zipfile.BadZipFile, NotImplementedError) as error:
         raise BadInput(f"{name} is not a workbook that can be read: {error}.") from None
-    return [
-        Grid(
-            list(map(trimmed, islice(sheet.rows(), HEAD_ROWS))),
-            partial(sheet.body, name),
-            worksheet=sheet.title,
-        )
-        for sheet in sheets
-    ]
+    return [Grid(_read_head(sheet.read_rows()), sheet.read_body, worksheet=sheet.title) for sheet in sheets]
 
 
-def parquet_grid(name: str, data: bytes) -> Grid:
-    import pyarrow as pa
+def parse_parquet(name: str, data: bytes) -> Grid:
+    """Gives the columns that are not nested. Numbers keep their type."""
     import pyarrow.parquet as pq
 
     try:
@@ -277,55 +167,191 @@ def parquet_grid(name: str, data: bytes) -> Grid:
         check_shape(name, file.metadata.num_rows, file.metadata.num_columns)
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         check_bytes(name, sum(group.total_byte_size for group in groups))
-        table = file.read(
-            [column.name for column in file.schema_arrow if not pa.types.is_nested(column.type)]
-        )
+        flat = [column.name for column in file.schema_arrow if not pa.types.is_nested(column.type)]
+        table = file.read(flat)
         for column in table.columns:
             if not pa.types.is_primitive(column.type):
                 column.cast(pa.string())  # bytes that are not text fail here, and not in some later step
     except (pa.ArrowException, OSError) as error:
         raise BadInput(f"{name} is not a Parquet file that can be read: {error}") from None
-    return Grid([table.column_names], lambda skip, width: body_of_table(table, 1, width))
+    return Grid([table.column_names], lambda skip, width: _number_rows(table, 0))
+
+
+def as_numpy(numbers: pa.ChunkedArray | pa.Array) -> NDArray[Any]:
+    """Converts numbers of which none is missing."""
+    chunks = numbers.chunks if isinstance(numbers, pa.ChunkedArray) else [numbers]
+    return np.concatenate([np.from_dlpack(chunk) for chunk in chunks]) if chunks else np.empty(0)
+
+
+@dataclass(frozen=True)
+class _Delimited:
+    """Text at one separator. The csv module says what it means; Arrow reads it where the two agree."""
+
+    name: str
+    utf8: bytes
+    separator: str
+
+    def split_rows(self) -> Iterator[list[str]]:
+        lines: Iterator[str] = map(bytes.decode, io.BytesIO(self.utf8))
+        if self.separator == " ":
+            lines = (line.replace("\t", " ") for line in lines)
+        for row in csv.reader(chain(lines, [_END]), delimiter=self.separator, skipinitialspace=True):
+            if row == [_END]:
+                return
+            if row and row[-1].endswith(_END):
+                raise csv.Error("a quotation mark is never closed")
+            yield row
+
+    def read_body(self, skip: int, width: int) -> Body:
+        lines = self.utf8.count(b"\n") - skip
+        check_shape(self.name, lines, width)
+        table = self._read_rectangle(skip, width, lines)
+        if table is None:
+            table = _gather_rows(islice(self._check_rows(width), skip, None), width)
+        return _number_rows(table, skip)
+
+    def _check_rows(self, width: int) -> Iterator[list[str]]:
+        number = 1
+        try:
+            for row in self.split_rows():
+                if "\n" in "".join(row) and self._swallows_rows(row, width):
+                    raise csv.Error("a quotation mark is closed only in a later row")
+                yield row
+                number += 1
+        except csv.Error as error:
+            cause = str(error)
+            if "field limit" in cause:
+                cause = f"a cell runs past {csv.field_size_limit():,} characters, the limit"
+            raise BadInput(f"{self.name} row {number}: {cause}. Look for a stray quotation mark.") from None
+
+    def _swallows_rows(self, row: list[str], width: int) -> bool:
+        """Tells whether two stray quotation marks made one cell of all the rows between them."""
+        lines = (line for cell in row for line in cell.split("\n")[1:])
+        return width > 2 and any(line.count(self.separator) >= width - 1 for line in lines)
+
+    def _read_rectangle(self, skip: int, width: int, lines: int) -> pa.Table | None:
+        """Reads text in which each line is a row and all are equally long, or else gives None."""
+        top = list(islice(self._check_rows(width), skip + 1))
+        if len(top) <= skip or len(top[-1]) < width or any("\n" in cell for row in top for cell in row):
+            return None
+        if self.separator == " ":
+            table = self._read_spaced(skip, width)
+        elif b'"' in self.utf8 and b' "' in self.utf8:  # Arrow takes a quotation mark after a space for text
+            return None
+        else:
+            check_shape(self.name, lines, len(top[-1]))
+            table = self._read_with_arrow(self.utf8, skip, len(top[-1]))
+        if table is None or len(table) != lines:
+            return None
+        ends_inside_quotes = "\n" in str(table.column(-1)[-1])
+        return None if ends_inside_quotes else table
+
+    def _read_spaced(self, skip: int, width: int) -> pa.Table | None:
+        table = self._read_with_arrow(self.utf8.replace(b"\t", b" "), skip, width)
+        if table is not None and not any(column.null_count for column in table.columns):
+            return table
+        if b'"' in self.utf8:
+            return None
+        single_spaced = b"\n".join(b" ".join(line.split()) for line in io.BytesIO(self.utf8))
+        return self._read_with_arrow(single_spaced, skip, width)
+
+    def _read_with_arrow(self, data: bytes, skip: int, width: int) -> pa.Table | None:
+        types = dict.fromkeys(map(str, range(width)), pa.string())
+        reading = pa.csv.ReadOptions(column_names=list(types), skip_rows=skip, block_size=_BLOCK_BYTES)
+        parsing = pa.csv.ParseOptions(
+            delimiter=self.separator, newlines_in_values=b'"' in data, ignore_empty_lines=False
+        )
+        converting = pa.csv.ConvertOptions(
+            check_utf8=False, column_types=types, null_values=[""], strings_can_be_null=True
+        )
+        try:
+            return pa.csv.read_csv(pa.py_buffer(data), reading, parsing, converting)
+        except pa.ArrowInvalid:
+            return None
 
 
 class _Worksheet:
-    def __init__(self, book: Any, title: str) -> None:
-        from python_calamine import MergedCellsNotSupported
-
+    def __init__(self, name: str, book: Any, title: str) -> None:
+        self.name = name
         self.title = title
         try:
             self._sheet = book.get_sheet_by_name(title, load_merged_cells=True)
             self._merged = self._sheet.merged_cell_ranges
-        except MergedCellsNotSupported:  # OpenDocument
-            self._sheet, self._merged = book.get_sheet_by_name(title, load_merged_cells=False), []
+        except calamine.MergedCellsNotSupported:  # OpenDocument
+            self._sheet = book.get_sheet_by_name(title, load_merged_cells=False)
+            self._merged = []
 
-    def body(self, name: str, skip: int, width: int) -> Body:
-        check_shape(name, self._sheet.height, width)
-        return body_of_rows(islice(self.rows(), skip, None), skip + 1, width)
+    def read_body(self, skip: int, width: int) -> Body:
+        check_shape(self.name, self._sheet.height, width)
+        return _number_rows(_gather_rows(islice(self.read_rows(), skip, None), width), skip)
 
-    def rows(self) -> Iterator[list[str]]:
-        """A cell that is merged downward, such as a case beside its calls, counts for each of its rows."""
+    def read_rows(self) -> Iterator[list[str]]:
+        """Gives each row's text. A cell that is merged downward counts for each of its rows."""
         if self._sheet.start is None:
             return
-        merged = defaultdict(list)
+        _, first_column = self._sheet.start
+        merged_from = defaultdict(list)
         for (top, left), (bottom, _) in self._merged:
-            merged[top].append((left - self._sheet.start[1], bottom))
+            merged_from[top].append((left - first_column, bottom))
         carried: dict[int, tuple[str, int]] = {}
         for number, row in enumerate(self._sheet.iter_rows(preserve_errors=True)):
-            cells = [cell if type(cell) is str else _text(cell) for cell in row]
-            if merged:
-                carried = {at: (text, bottom) for at, (text, bottom) in carried.items() if number <= bottom}
-                carried |= {
-                    at: (cells[at], bottom) for at, bottom in merged.get(number, ()) if 0 <= at < len(cells)
-                }
-                for at, (text, _) in carried.items():
-                    cells[at] = text
+            cells = list(map(_spell_cell, row))
+            for position, bottom in merged_from.get(number, ()):
+                if 0 <= position < len(cells):
+                    carried[position] = cells[position], bottom
+            for position, (text, bottom) in carried.items():
+                if number <= bottom:
+                    cells[position] = text
             yield cells
 
 
-def _text(cell: Any) -> str:
+def _spell_cell(cell: Any) -> str:
+    if isinstance(cell, str):
+        return cell
     if isinstance(cell, float):
-        return str(int(cell)) if cell.is_integer() and abs(cell) < 1e16 else repr(cell)
+        return repr(cell).removesuffix(".0") if cell else "0"  # never "-0"
     if isinstance(cell, timedelta):
         return repr(cell.total_seconds())
     return str(getattr(cell, "value", cell))  # an error such as #REF! has a value, and is no empty cell
+
+
+def _read_head(rows: Iterable[list[str]]) -> list[list[str]]:
+    head = []
+    with suppress(csv.Error):  # if this is the separator, reading the body names the row
+        for row in islice(rows, _HEAD_ROWS):
+            cells = [cell.strip() for cell in row]
+            while cells and not cells[-1]:
+                cells.pop()
+            head.append(cells)
+    return head
+
+
+def _gather_rows(rows: Iterator[list[str]], width: int) -> pa.Table:
+    """Makes `width` columns of rows of any length, and one more of whatever lies beyond those."""
+    padding = [""] * width
+    evened = ([*(row + padding)[:width], "".join(row[width:])] for row in rows)
+    schema = pa.schema((str(position), pa.string()) for position in range(width + 1))
+    batches = []
+    while batch := list(islice(evened, _ROWS_AT_A_TIME)):
+        columns = [_as_arrow(cells) for cells in zip(*batch, strict=True)]
+        batches.append(pa.RecordBatch.from_arrays(columns, schema=schema))
+    return pa.Table.from_batches(batches, schema)
+
+
+def _number_rows(table: pa.Table, skipped: int) -> Body:
+    return Body(table, range(skipped + 1, skipped + 1 + len(table)))
+
+
+def _as_arrow(texts: Sequence[str]) -> pa.Array:
+    encoded = list(map(str.encode, texts))
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    cells = pa.LargeStringArray.from_buffers(
+        len(texts), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))
+    )
+    return cells.cast(pa.string())
+
+
+def _remove_marks(cells: list[str]) -> list[str]:
+    if MARK not in "".join(cells):  # the usual case, and quick to tell
+        return cells
+    return list(map(from_cell, cells))

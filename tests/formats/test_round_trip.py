@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from unittest import mock
 
 import pytest
@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 from corpus.cli.options import Form
 from corpus.cli.output import show_rows
 from corpus.formats import grid
-from corpus.formats.options import AS_SAVED
-from corpus.formats.tables import sheet_from
+from corpus.formats.tables import AS_SAVED, parse_sheet
 from corpus.records.merging import merge_speakers
 from tests.builders import add_call, all_rows, annotate, new_corpus, side_of
 
@@ -49,7 +48,7 @@ def as_a_spreadsheet_saves(listing):
 
 
 def read(data):
-    return sheet_from("sides.csv", data, COLUMNS, (), AS_SAVED, by_name=True)
+    return parse_sheet("sides.csv", data, COLUMNS, (), AS_SAVED, by_name=True)
 
 
 @settings(max_examples=300)
@@ -58,9 +57,10 @@ def read(data):
     [("+447700900500 user", "one,two,three\nfour,five,six"), ("007", "1e5"), ("3/4", "12.0")], True, False
 )
 @example([("'t Hart", "'=1"), ("NA", "-"), ("447700900500", '\'"a\\n"'), ("true", " C:\\new ")], True, True)
-def test_names_and_remarks_read_back_as_themselves(texts, saved_again, in_bulk):
+def test_names_and_remarks_read_back_as_themselves(texts, saved_again, without_arrow):
     listing = listed([f"s{index}", *pair] for index, pair in enumerate(texts))
-    with mock.patch.object(grid, "_WORTH_ARROW", 0 if in_bulk else 1 << 20):
+    no_arrow = mock.patch.object(grid._Delimited, "_read_rectangle", return_value=None)
+    with no_arrow if without_arrow else nullcontext():
         sheet = read(as_a_spreadsheet_saves(listing) if saved_again else listing.encode())
     sheet.check()
     for name, wanted in zip(COLUMNS[1:], map(list, zip(*texts, strict=True)), strict=True):

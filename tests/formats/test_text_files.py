@@ -3,8 +3,7 @@ import pytest
 from corpus.errors import BadInput
 from corpus.formats.annotations import Choice, read_marks
 from corpus.formats.headers import read_mapping
-from corpus.formats.options import SheetOptions
-from corpus.formats.tables import read_sheet
+from corpus.formats.tables import SheetOptions, read_sheet
 
 NAMES = [
     (None, "cp1252", "Guðrún"),

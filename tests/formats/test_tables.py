@@ -1,6 +1,8 @@
 import csv
 import gzip
 import io
+import subprocess
+import sys
 from datetime import datetime, time
 
 import numpy as np
@@ -13,22 +15,20 @@ from hypothesis import strategies as st
 
 from corpus.errors import BadInput, Problems
 from corpus.formats import grid, text_files
-from corpus.formats.options import AS_SAVED, SheetOptions
-from corpus.formats.tables import read_sheet, sheet_from
+from corpus.formats.tables import AS_SAVED, SheetOptions, parse_sheet, read_sheet
 
 COLUMNS = {"file": ["filename"], "speaker": [], "start": []}
 CLEAN = "file,speaker,start\none.wav,José,1.5\ntwo.wav,Zoë,20\n"
 
 
-@pytest.fixture(params=["lists", "arrow"])
+@pytest.fixture(params=["by the csv module", "by Arrow where it can"])
 def read(request, monkeypatch):
-    """Reads text both as a small file and as a large one is read."""
-    if request.param == "arrow":
-        monkeypatch.setattr(grid, "_WORTH_ARROW", 0)
+    if request.param == "by the csv module":
+        monkeypatch.setattr(grid._Delimited, "_read_rectangle", lambda *_: None)
 
     def read(content, columns=COLUMNS, required=(), **options):
         data = content.encode() if isinstance(content, str) else content
-        return sheet_from("s.csv", data, columns, required, SheetOptions(**options))
+        return parse_sheet("s.csv", data, columns, required, SheetOptions(**options))
 
     return read
 
@@ -83,7 +83,7 @@ def test_whatever_the_csv_module_writes_is_read_back_or_refused(rows, separator)
     csv.writer(text, delimiter=separator).writerows([COLUMNS, *rows])
     if any(line.count(separator) > 1 for row in rows for cell in row for line in cell.split("\n")[1:]):
         return
-    sheet = sheet_from("s", text.getvalue().encode(), COLUMNS, (), AS_SAVED)
+    sheet = parse_sheet("s", text.getvalue().encode(), COLUMNS, (), AS_SAVED)
     assert list(zip(*map(sheet.text, COLUMNS), strict=True)) == rows
 
 
@@ -120,10 +120,36 @@ def test_a_stray_quotation_mark_does_not_swallow_rows(read, last):
         read(f'file,start,speaker\na,1,"Al\nb,2,Bo\n{last}\n')
 
 
+@pytest.mark.parametrize("ending", ["", "\n"])
+def test_a_quotation_mark_that_is_still_open_at_the_end_is_refused(read, ending):
+    with pytest.raises(BadInput, match="row 3: a quotation mark is never closed"):
+        read(f'file,speaker\na,Al\nb,"Bo{ending}')
+
+
+def test_a_row_may_begin_with_a_space_before_a_quotation_mark(read):
+    assert read('file,speaker\na,Al\n "b",Bo\n').text("file") == ["a", "b"]
+
+
+def test_arrow_is_loaded_only_to_read_a_sheet_and_pandas_never(tmp_path):
+    (tmp_path / "even.csv").write_text(CLEAN + ",,\n", encoding="utf-8")
+    (tmp_path / "ragged.csv").write_text(CLEAN + "\n'=a\nb,,1,2\n", encoding="utf-8")
+    code = """
+import sys, pathlib
+from corpus.formats.annotations import read_span_file
+from corpus.formats.tables import read_sheet
+assert "pyarrow" not in sys.modules
+for path in pathlib.Path(sys.argv[1]).glob("*.csv"):
+    sheet = read_sheet(path, ["file", "start", "side"], by_name=True)
+    sheet.column("file"), sheet.text("file"), sheet.words("side"), sheet.seconds("start")
+print("pyarrow" in sys.modules, "pandas" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True) == "True False\n"
+
+
 def test_unknown_columns_are_reported_and_can_be_mapped(read):
     sheet = read("Opname,Mast,file\na,b,c\n", columns=COLUMNS)
     assert (sheet.text("file"), sheet.unknown) == (["c"], ["Opname", "Mast"])
-    sheet = sheet_from("s", b"Opname,file\na,c\n", COLUMNS, (), SheetOptions({"opname": "File"}))
+    sheet = parse_sheet("s", b"Opname,file\na,c\n", COLUMNS, (), SheetOptions({"opname": "File"}))
     assert (sheet.text("file"), sheet.unknown) == (["a"], ["file"])
 
 
