@@ -1,177 +1,29 @@
-"""What the three imports share: their options, their result, and their refusals."""
+"""Holds what the imports of calls, labels and spans share: their options, refusals, dry runs and result."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-
-from sqlalchemy import Connection, exists, select
 
 from corpus.errors import BadInput, Problems, count
-from corpus.formats.cells import parse_channel
 from corpus.formats.tables import Faults
-from corpus.intake.discovery import FileIndex
-from corpus.parallel import Progress
-from corpus.records.changes import Alongside, Edit, preview_edits, save_edits
-from corpus.records.deliveries import OriginalFile, list_files
-from corpus.records.recording import Recording, Side
-from corpus.records.recording_rows import find_recordings_of, load_recordings
-from corpus.store import tables
-from corpus.store.corpus import Corpus
-from corpus.store.ids import channel_name
+from corpus.intake.matching import NoSuchFile
+from corpus.parallel import Progress, no_progress
+from corpus.records.changes import Edit, preview_edits, save_edits
+from corpus.records.recording import Recording
+from corpus.store.corpus import Corpus, Transaction
+from corpus.store.roster import Right
 
-Address = tuple[str | None, str | None, int | None]
-"""A row's file, side and channel."""
-
-_SIDES_SHOWN = 3
-
-
-class NoSuchFile(BadInput):
-    """Rows with this fault can be passed over."""
-
-
-class StoredFiles:
-    """The originals of the corpus, or of one delivery. Their names are decrypted only if a row names a file."""
-
-    def __init__(self, corpus: Corpus, connection: Connection, delivery: str | None) -> None:
-        self._corpus, self._connection, self._within = corpus, connection, None
-        if delivery is not None:
-            theirs = tables.recordings.c.delivery == delivery.strip().casefold()
-            self._within = set(connection.scalars(select(tables.recordings.c.id).where(theirs)))
-            if not self._within:
-                raise BadInput(f'There is no delivery "{delivery}". `corpus deliveries` lists them.')
-
-    @cached_property
-    def files(self) -> list[OriginalFile]:
-        if self._corpus.sealed:
-            raise BadInput("This corpus is sealed, and no longer knows its files' names. Use a side column.")
-        found = list_files(self._corpus, self._connection)
-        return [file for file in found if self._within is None or file.recording in self._within]
-
-    @cached_property
-    def index(self) -> FileIndex:
-        return FileIndex([file.path for file in self.files], the_sheets_own=self._within is not None)
-
-    @cached_property
-    def survivors(self) -> dict[str, OriginalFile]:
-        """The sides that outlived their original when the other party was erased. Each is a file named by its id."""
-        sides = tables.sides.c
-        has_original = exists().where(tables.originals.c.recording == sides.recording)
-        query = select(sides.id, sides.recording, sides.channel).where(~has_original).order_by(sides.id)
-        return {
-            id: OriginalFile(id, id, recording, channel)
-            for id, recording, channel in self._connection.execute(query)
-            if self._within is None or recording in self._within
-        }
-
-    def explain_absence(self, name: str, remedy: str = "") -> BadInput:
-        """Says why no file has this name. Its rows cannot be passed over if it may be a survivor's."""
-        if self.survivors:
-            return BadInput(
-                f'no file is known as "{name}". {self.describe_erasure()} If this is one of them, name it in a '
-                "`side` column, or with --file for an annotation file. If not, leave this out of the import."
-            )
-        erased = " It may have been erased." if self._any_erased else ""
-        return NoSuchFile(f"{self.index.absence(name)}{erased} {remedy}".strip())
-
-    def describe_erasure(self) -> str:
-        shown = ", ".join(list(self.survivors)[:_SIDES_SHOWN])
-        more = " and more" if len(self.survivors) > _SIDES_SHOWN else ""
-        return (
-            f"An erasure destroyed the file name of {count(len(self.survivors), 'side')} that the corpus still "
-            f"has ({shown}{more}); `corpus sides --reveal` shows no file there."
-        )
-
-    @cached_property
-    def _any_erased(self) -> bool:
-        return bool(self._connection.scalar(select(exists().where(tables.originals.c.object.is_(None)))))
-
-
-class SideFinder:
-    """Looks up all addresses at once, and loads their recordings."""
-
-    def __init__(self, corpus: Corpus, connection: Connection, stored: StoredFiles) -> None:
-        self._corpus, self._connection, self.stored = corpus, connection, stored
-        self.recordings: dict[str, Recording] = {}
-
-    def find(self, addresses: Iterable[Address]) -> dict[Address, Side | BadInput]:
-        meant = {address: _as_meant(address) for address in addresses}
-        owners = find_recordings_of(self._connection, {side for _, side, _ in meant.values() if side})
-        names = [file for file, side, _ in meant.values() if file and not side]
-        found = self.stored.index.find(names) if names else defaultdict(list)
-        self.load(
-            [*owners.values(), *(self.stored.files[hits[0]].recording for hits in found.values() if hits)]
-        )
-        places: dict[Address, Side | BadInput] = {}
-        for address, (file, side, channel) in meant.items():
-            try:
-                if side:
-                    places[address] = self._by_id(side, owners.get(side), channel)
-                elif file:
-                    places[address] = self.side_of(self.one_file(file, found[file]), channel)
-                else:
-                    raise BadInput("names no file and no side.")
-            except BadInput as error:
-                places[address] = error.with_traceback(None)
-        return places
-
-    def load(self, recordings: Iterable[str]) -> None:
-        missing = set(recordings).difference(self.recordings)
-        self.recordings |= load_recordings(self._corpus, self._connection, missing)
-
-    def one_file(self, name: str, positions: list[int]) -> OriginalFile:
-        if not positions:
-            raise self.stored.explain_absence(name)
-        if len(positions) > 1:
-            raise BadInput(self.stored.index.ambiguity(name, positions))
-        return self.stored.files[positions[0]]
-
-    def side_of(self, file: OriginalFile, channel: int | None) -> Side:
-        sides = self.recordings[file.recording].sides
-        wanted = file.channel if channel is None else channel_name(channel)
-        if file.channel not in (None, wanted):
-            raise BadInput(f"{file.name} is channel {file.channel} of its call, and not channel {wanted}.")
-        for side in sides:
-            if side.channel == wanted or (wanted is None and len(sides) == 1):
-                return side
-        listed = " and ".join(side.channel for side in sides)
-        if wanted is None:
-            raise BadInput(f"needs a channel, since the recording has sides {listed}.")
-        raise BadInput(f"{file.name} has no side {wanted}, only {listed}.")
-
-    def _by_id(self, id: str, recording: str | None, channel: int | None) -> Side:
-        if recording is None:
-            raise BadInput(f'there is no side "{id}". `corpus sides` lists them.')
-        side = self.recordings[recording].side(id)
-        if channel not in (None, side.index):
-            raise BadInput(f"side {id} is channel {side.channel}, which the row contradicts.")
-        return side
-
-
-def _as_meant(address: Address) -> Address:
-    """Many call a channel a side."""
-    file, side, channel = address
-    if file and side and channel is None:
-        try:
-            return file, None, parse_channel(side)
-        except BadInput:
-            pass
-    return file, side and side.casefold(), channel
+_MOST_ROWS_NAMED = 12  # for each value that is replaced
 
 
 @dataclass(frozen=True)
 class ImportOptions:
-    """How an import treats what is stored.
-
-    replace       correct stored values that differ, where they would be refused
-    delivery      look for files only in this delivery
-    skip_missing  pass over rows whose file is not in the corpus, where they would be refused
-    """
+    """How an import treats what is stored."""
 
     dry_run: bool = False
-    replace: bool = False
-    delivery: str | None = None
-    skip_missing: bool = False
+    replace: bool = False  # correct stored values that differ, where they would be refused
+    delivery: str | None = None  # look for files only in this delivery
+    skip_missing: bool = False  # pass over rows whose file is not in the corpus, where they would be refused
 
 
 AS_USUAL = ImportOptions()
@@ -183,64 +35,82 @@ class Imported:
 
     changed: int = 0
     unchanged: int = 0
-    annotated: int = 0
-    """Sides that were new."""
-    unverified: int = 0
-    """Sides that must be verified again."""
+    annotated: int = 0  # sides that were new
+    unverified: int = 0  # sides that must be verified again
     new_speakers: int = 0
     relabelled_speakers: int = 0
     replaced: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
-def refuse_faults(
-    faults: Sequence[Faults], conflicts: Faults | None, options: ImportOptions, whole: Sequence[str] = ()
-) -> None:
-    """`whole` is what is wrong with whole files."""
-    lines = [*whole, *(line for found in faults for line in found.lines())]
-    causes = [count(len(lines), "problem")] if lines else []
-    missing = any("is not in the corpus" in line for line in lines)
-    if conflicts and not options.replace:
-        lines += conflicts.lines()
-        causes.append(
-            f"{count(len(conflicts.indexes), 'row')} in conflict with the corpus (--replace corrects it)"
+class ImportRun:
+    """One import, from its first bad row to its `result`. Only a manager can start one."""
+
+    def __init__(self, corpus: Corpus, options: ImportOptions, progress: Progress = no_progress) -> None:
+        corpus.require(Right.MANAGE)
+        self.corpus = corpus
+        self.options = options
+        self.result = Imported()
+        self.empty_cells = Counter[str]()  # by column, the empty cells that have a stored value
+        self._progress = progress
+        self._rows_without_file = 0
+
+    def reject_row(self, faults: Faults, index: int, error: BadInput) -> None:
+        """Notes why a row means no side, unless the user has asked to pass over such rows."""
+        if isinstance(error, NoSuchFile):
+            self._rows_without_file += 1
+            if self.options.skip_missing:
+                return
+        faults.add(index, str(error))
+
+    def note_skipped_rows(self) -> None:
+        if self.options.skip_missing and self._rows_without_file:
+            rows = count(self._rows_without_file, "row")
+            self.result.notes.append(f"Passed over, since the file is not in the corpus: {rows}.")
+
+    def note_empty_cells(self) -> None:
+        """Says which stored values stay, since someone who corrects a sheet may think that they are gone."""
+        if self.options.replace and self.empty_cells:
+            listed = ", ".join(f"{name} in {count(rows, 'row')}" for name, rows in self.empty_cells.items())
+            self.result.notes.append(f"Stored values stay where a cell is empty: {listed}.")
+
+    def refuse_problems(self, problems: Sequence[str], conflicts: Faults | None = None) -> None:
+        """Refuses the whole import if anything is wrong. `conflicts` with the corpus are, unless they replace it."""
+        lines = list(problems)
+        causes = [count(len(problems), "problem")] if problems else []
+        if conflicts and self.options.replace:
+            self.result.replaced = conflicts.lines(at_most=_MOST_ROWS_NAMED)
+        elif conflicts:
+            lines += conflicts.lines()
+            rows = count(len(conflicts.indexes), "row")
+            causes.append(f"{rows} in conflict with the corpus (--replace corrects it)")
+        if not causes:
+            return
+        summary = f"Nothing was imported: {' and '.join(causes)}."
+        if self._rows_without_file and not self.options.skip_missing:
+            summary += " --skip-missing passes over files that are not in the corpus."
+        raise Problems(summary, lines)
+
+    def save_edits(
+        self,
+        action: str,
+        edits: Mapping[str, Edit],
+        before: Mapping[str, Recording],
+        in_transaction: Callable[[Transaction], None] | None = None,
+    ) -> None:
+        """Saves the edits, unless it is a dry run, and counts their effects. `before` goes by recording."""
+        if self.options.dry_run:
+            with self.corpus.read() as connection:
+                after = [new for _, new in preview_edits(self.corpus, connection, edits)]
+        else:
+            saved = save_edits(
+                self.corpus, action, edits.values(), in_transaction=in_transaction, progress=self._progress
+            )
+            after = list(saved.values())
+        annotated = {side.id for recording in after for side in recording.sides if side.state == "annotated"}
+        old_states = Counter(
+            side.state for recording in before.values() for side in recording.sides if side.id in annotated
         )
-    if causes:
-        remedy = " --skip-missing passes over files that are not in the corpus." * missing
-        raise Problems(f"Nothing was imported: {' and '.join(causes)}.{remedy}", lines)
-
-
-def skipped_note(rows: int) -> list[str]:
-    return [f"Passed over, since the file is not in the corpus: {count(rows, 'row')}."] if rows else []
-
-
-def kept_note(columns: Mapping[str, int], options: ImportOptions) -> list[str]:
-    """`columns` counts the empty cells that have a stored value, which someone who corrects may think gone."""
-    listed = ", ".join(f"{name} in {count(rows, 'row')}" for name, rows in columns.items() if rows)
-    return [f"Stored values stay where a cell is empty: {listed}."] if listed and options.replace else []
-
-
-def apply_edits(
-    corpus: Corpus,
-    action: str,
-    edits: Mapping[str, Edit],
-    before: Mapping[str, Recording],
-    result: Imported,
-    options: ImportOptions,
-    progress: Progress,
-    alongside: Alongside | None = None,
-) -> None:
-    """Makes the edits, unless it is a dry run, and counts their effects. `before` goes by recording."""
-    if options.dry_run:
-        with corpus.read() as connection:
-            after = {new.id: new for _, new in preview_edits(corpus, connection, edits)}
-    else:
-        changed = save_edits(corpus, action, edits.values(), in_transaction=alongside, progress=progress)
-        after = {new.id: new for new in changed.values()}
-    result.changed = len(edits)
-    for id, new in after.items():
-        was = {side.id: side.state for side in before[id].sides}
-        for side in new.sides:
-            if side.state == "annotated":
-                result.annotated += was[side.id] == "new"
-                result.unverified += was[side.id] == "verified"
+        self.result.changed = len(edits)
+        self.result.annotated = old_states["new"]
+        self.result.unverified = old_states["verified"]

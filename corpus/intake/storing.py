@@ -1,12 +1,11 @@
-"""The work on one recording's files, away from the database: hash, encrypt, decode and measure."""
+"""Hashes, encrypts, decodes and measures one recording's files. It runs in workers, away from the database."""
 
 import hashlib
 import io
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 
@@ -20,15 +19,14 @@ from corpus.records.deliveries import NewAudio, NewOriginal
 from corpus.store.ids import channel_name
 from corpus.store.vault import Vault, VaultFile, Writer
 
-MOST_BYTES = 32 * 2**30
-
-_READ_AT_ONCE = 16 << 20
-_ENDS_TOGETHER = 2.0
+_MOST_GIGABYTES = 32
+_BYTES_READ_AT_ONCE = 16 * 2**20
+_LENGTH_TOLERANCE = 2.0  # seconds by which the files of one call may differ without a note
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
-    """A file. `channel` is set where it is one channel of a call; `sha256` and `raw` by `identified`."""
+class DeliveredFile:
+    """A file to take in. `channel` is set if it is one channel of a call. `identify_file` sets the rest."""
 
     folder: str
     name: str
@@ -40,69 +38,82 @@ class Part:
     def path(self) -> Path:
         return Path(self.folder, self.name)
 
+    @property
+    def raw_text(self) -> str | None:
+        return str(self.raw) if self.raw else None
 
-def identified(part: Part, raw: RawFormat | None, alone: bool) -> Part:
-    """With its hash. The header comes first, so that a huge file of the wrong kind is refused at once."""
-    with _blamed(part), part.path.open("rb") as file:
-        if file.seek(0, io.SEEK_END) > MOST_BYTES:
-            raise BadInput(f"It is larger than the limit of {MOST_BYTES >> 30} GB. Split it.")
+
+def identify_file(file: DeliveredFile, raw: RawFormat | None, alone: bool) -> DeliveredFile:
+    """Adds a file's hash, and `raw` if it has no header. `alone` says that its call has no other file.
+
+    The header is read first, so that a huge file of the wrong kind is refused at once.
+    """
+    with _naming_errors(file), file.path.open("rb") as stream:
+        if stream.seek(0, io.SEEK_END) > _MOST_GIGABYTES * 2**30:
+            raise BadInput(f"It is larger than the limit of {_MOST_GIGABYTES} GB. Split it.")
         try:
-            with open_audio(file) as audio:
+            with open_audio(stream) as audio:
                 raw = None
         except MaybeRaw:
             if raw is None:
                 raise
-            with open_audio(file, raw) as audio:
+            with open_audio(stream, raw) as audio:
                 pass
-        file.seek(0)
-        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-    channel = None if alone and (audio.channels > 1 or not part.channel) else part.channel
-    return Part(part.folder, part.name, channel, sha256, raw)
+        stream.seek(0)
+        sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
+    is_whole_recording = alone and (audio.channels > 1 or file.channel == 0)
+    return replace(file, channel=None if is_whole_recording else file.channel, sha256=sha256, raw=raw)
 
 
-def store(vault: Vault, parts: Sequence[Part], keep_samples: bool = False) -> NewAudio:
-    """BadInput is a fault of a file's; OSError one of the vault's. Either way nothing is left behind."""
-    with ExitStack() as undo, ExitStack() as files:
+def store_audio(vault: Vault, files: Sequence[DeliveredFile], keep_samples: bool = False) -> NewAudio:
+    """Puts a recording's files, its frames and, if decoding may not repeat them, its samples in the vault.
 
-        def made(stored: VaultFile) -> VaultFile:
+    BadInput is a fault of a file's, and OSError one of the vault's. Either way nothing is left behind.
+    """
+    with ExitStack() as undo, ExitStack() as opened:
+        originals = []
+        audios = []
+        for file in files:
+            stored, content = _copy_to_vault(vault, file)
             undo.callback(vault.delete, stored.id)
-            return stored
-
-        originals, audios = [], []
-        for part in parts:
-            stored, content = _copy(vault, part)
-            channel = None if part.channel is None else channel_name(part.channel)
-            originals.append(
-                NewOriginal(part.sha256, part.folder, part.name, channel, part.raw, made(stored))
-            )
+            channel = None if file.channel is None else channel_name(file.channel)
+            originals.append(NewOriginal(file.sha256, file.folder, file.name, channel, file.raw_text, stored))
             # What is decoded is what was stored, even if the file changes meanwhile.
-            file: IO[bytes] = io.BytesIO(content) if content else files.enter_context(vault.open(stored.id))
-            with _blamed(part):
-                audios.append(files.enter_context(open_audio(file, part.raw)))
-        first, joined, notes = audios[0], parts[0].channel is not None, list[str]()
-        blocks = _joined(parts, audios, notes) if joined else _blocks(parts[0], first)
+            stream = io.BytesIO(content) if content else opened.enter_context(vault.open(stored.id))
+            with _naming_errors(file):
+                audios.append(opened.enter_context(open_audio(stream, file.raw)))
+
+        first = audios[0]
+        notes: list[str] = []
+        joined_channels = [file.channel for file in files if file.channel is not None]
+        blocks = _join_blocks(files, audios, notes) if joined_channels else _read_blocks(files[0], first)
         full_scale = min(audio.full_scale for audio in audios)
-        if joined or keep_samples or not first.exact:
+        samples_object = None
+        if joined_channels or keep_samples or not first.exact:
             with vault.writer("source") as writer:
-                frames = analyse(_copied_to(writer, blocks), first.rate, full_scale)
-            samples = made(writer.stored)
+                frames = analyse(_write_blocks(writer, blocks), first.rate, full_scale)
+            samples_object = writer.stored
+            undo.callback(vault.delete, samples_object.id)
         else:
-            frames, samples = analyse(blocks, first.rate, full_scale), None
-        # Decoders differ in what they rescue from a damaged file, even of a lossless codec.
-        if not samples and first.notes and not first.codec.startswith("pcm_"):
-            files.close()
-            undo.close()
-            return store(vault, parts, keep_samples=True)
+            frames = analyse(blocks, first.rate, full_scale)
+            # Decoders differ in what they rescue from a damaged file, even of a lossless codec.
+            if first.notes and not first.codec.startswith("pcm_"):
+                opened.close()
+                undo.close()
+                return store_audio(vault, files, keep_samples=True)
+
+        frames_object = vault.put("source", pack(frames))
+        undo.callback(vault.delete, frames_object.id)
         notes += [note for audio in audios for note in audio.notes]
-        sides = _sides(frames, [part.channel or 0 for part in parts] if joined else range(len(frames)), notes)
+        sides = _choose_sides(frames, joined_channels or range(len(frames)), notes)
         result = NewAudio(
             originals=tuple(originals),
             codec="+".join(dict.fromkeys(audio.codec for audio in audios)),
             rate=first.rate,
             channels=len(frames),
             samples=frames[0].samples,
-            samples_object=samples,
-            frames_object=made(vault.put("source", pack(frames))),
+            samples_object=samples_object,
+            frames_object=frames_object,
             sides={channel: measure(side) for channel, side in sides.items()},
             silent=frozenset(channel for channel, side in sides.items() if side.silent),
             notes=tuple(notes),
@@ -111,8 +122,8 @@ def store(vault: Vault, parts: Sequence[Part], keep_samples: bool = False) -> Ne
     return result
 
 
-def _sides(frames: Sequence[Frames], delivered: Sequence[int], notes: list[str]) -> dict[str, Frames]:
-    """The channels that were delivered, but for those that repeat another."""
+def _choose_sides(frames: Sequence[Frames], delivered: Sequence[int], notes: list[str]) -> dict[str, Frames]:
+    """Gives the channels that were delivered, but for those that repeat another."""
     sides = {}
     for index in delivered:
         channel, side = channel_name(index), frames[index]
@@ -127,63 +138,69 @@ def _sides(frames: Sequence[Frames], delivered: Sequence[int], notes: list[str])
     return sides
 
 
-def _copy(vault: Vault, part: Part) -> tuple[VaultFile, bytes | None]:
-    """Into the vault. A file that was read in one piece is given back too."""
-    digest, pieces, piece = hashlib.sha256(), 0, b""
+def _copy_to_vault(vault: Vault, file: DeliveredFile) -> tuple[VaultFile, bytes | None]:
+    """Gives the copy, and the content too if it was read in one piece: that spares decrypting it again."""
+    digest = hashlib.sha256()
+    content = None
     with vault.writer("source") as writer:
-        for piece in _pieces(part):
+        for number, piece in enumerate(_read_pieces(file)):
             digest.update(piece)
             writer.write(piece)
-            pieces += 1
-        if digest.hexdigest() != part.sha256:
-            raise BadInput(f"{part.name}: It changed while it was read. Is it still being copied?")
-    return writer.stored, piece if pieces == 1 else None
+            content = piece if number == 0 else None
+        if digest.hexdigest() != file.sha256:
+            raise BadInput(f"{file.name}: It changed while it was read. Is it still being copied?")
+    return writer.stored, content
 
 
-def _pieces(part: Part) -> Iterator[bytes]:
-    with _blamed(part), part.path.open("rb") as file:
-        while piece := file.read(_READ_AT_ONCE):
+def _read_pieces(file: DeliveredFile) -> Iterator[bytes]:
+    with _naming_errors(file), file.path.open("rb") as stream:
+        while piece := stream.read(_BYTES_READ_AT_ONCE):
             yield piece
 
 
-def _blocks(part: Part, audio: Audio) -> Iterator[Samples]:
-    with _blamed(part):
+def _read_blocks(file: DeliveredFile, audio: Audio) -> Iterator[Samples]:
+    with _naming_errors(file):
         yield from audio.blocks()
 
 
-def _joined(parts: Sequence[Part], audios: Sequence[Audio], notes: list[str]) -> Iterator[Samples]:
-    """Mono files as the channels of one recording. They are taken to start together."""
-    names, rate = " and ".join(part.name for part in parts), audios[0].rate
+def _join_blocks(
+    files: Sequence[DeliveredFile], audios: Sequence[Audio], notes: list[str]
+) -> Iterator[Samples]:
+    """Reads mono files as the channels of one recording. They are taken to start together."""
+    rate = audios[0].rate
     if any(audio.channels != 1 or audio.rate != rate for audio in audios):
+        names = " and ".join(file.name for file in files)
         raise BadInput(f"{names}: Files that are the channels of one call must be mono, and of one rate.")
-    lengths = [0] * len(parts)
+    width = 1 + max(file.channel or 0 for file in files)
+    lengths = dict.fromkeys(files, 0)
 
-    def counted(index: int) -> Iterator[Samples]:
-        for block in _blocks(parts[index], audios[index]):
-            lengths[index] += len(block)
-            with _blamed(parts[index]):
-                check_limits(rate, width, lengths[index])
-            yield block
+    def read_channel(file: DeliveredFile, audio: Audio) -> Iterator[Samples]:
+        with _naming_errors(file):
+            for block in audio.blocks():
+                lengths[file] += len(block)
+                check_limits(rate, width, lengths[file])
+                yield block
 
-    columns = {part.channel or 0: counted(index) for index, part in enumerate(parts)}
-    width = max(columns) + 1
-    yield from side_by_side([columns.get(index, ()) for index in range(width)])
-    if (difference := (max(lengths) - min(lengths)) / rate) > _ENDS_TOGETHER:
+    channels = {file.channel: read_channel(file, audio) for file, audio in zip(files, audios, strict=True)}
+    yield from side_by_side([channels.get(index, ()) for index in range(width)])
+    difference = (max(lengths.values()) - min(lengths.values())) / rate
+    if difference > _LENGTH_TOLERANCE:
         notes.append(f"Its files differ by {difference:.1f} s in length, and were taken to start together.")
 
 
-def _copied_to(writer: Writer, blocks: Iterator[Samples]) -> Iterator[Samples]:
+def _write_blocks(writer: Writer, blocks: Iterator[Samples]) -> Iterator[Samples]:
+    """Passes the blocks on, and writes each as it goes by."""
     for block in blocks:
         writer.write(np.ascontiguousarray(block, "<i2"))
         yield block
 
 
 @contextmanager
-def _blamed(part: Part) -> Iterator[None]:
-    """Whatever goes wrong inside is this file's fault, and is told under its name."""
+def _naming_errors(file: DeliveredFile) -> Iterator[None]:
+    """Takes whatever goes wrong inside for this file's fault, and puts its name before it."""
     try:
         yield
     except BadInput as error:
-        raise BadInput(f"{part.name}: {error}") from None
+        raise error.locate(file.name) from None
     except OSError as error:
-        raise BadInput(f"{part.name}: {error.strerror or error}.") from None
+        raise BadInput(f"{file.name}: {error.strerror or error}.") from None

@@ -249,5 +249,5 @@ def test_the_files_of_one_call_are_not_left_apart_without_a_word(lab, calls):
 
 
 def test_an_interrupted_ingest_says_how_to_go_on(lab, calls, cli):
-    with mock.patch("corpus.intake.ingest.find_files", side_effect=KeyboardInterrupt):
+    with mock.patch("corpus.intake.ingest.find_audio_files", side_effect=KeyboardInterrupt):
         assert "repeating the command" in cli("-C", lab.folder, "ingest", calls, status=130).stderr

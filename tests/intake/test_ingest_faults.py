@@ -12,7 +12,7 @@ from sqlalchemy.exc import OperationalError
 
 from corpus.errors import BadInput, CorpusError
 from corpus.intake.ingest import ingest
-from corpus.intake.storing import Part, identified, store
+from corpus.intake.storing import DeliveredFile, identify_file, store_audio
 from corpus.store import tables
 from corpus.store.corpus import Transaction
 from tests.builders import conversation
@@ -102,8 +102,8 @@ def test_two_runs_at_once_store_each_file_once(lab, calls):
 
 def test_a_file_that_changes_while_it_is_read_is_left_out(lab, calls):
     write(calls / "1.wav")
-    part = identified(Part(str(calls), "1.wav"), None, alone=True)
+    file = identify_file(DeliveredFile(str(calls), "1.wav"), None, alone=True)
     write(calls / "1.wav", conversation(5))
     with pytest.raises(BadInput, match="changed while it was read"):
-        store(lab.vault, [part])
+        store_audio(lab.vault, [file])
     assert not list(lab.vault.ids())
