@@ -144,7 +144,7 @@ def find_known_files(
 ) -> dict[str, KnownFile | None]:
     """Finds those of these originals that were taken in before. One that has been erased gives None."""
     originals = tables.originals
-    query = select(*originals.c["sha256", "name", "raw"], tables.recordings.c.channel_a)
+    query = select(originals.c.sha256, originals.c.name, originals.c.raw, tables.recordings.c.channel_a)
     query = query.outerjoin_from(originals, tables.recordings).where(originals.c.sha256.in_(hashes))
     known: dict[str, KnownFile | None] = {}
     for sha256, encrypted_name, raw, channel_a in connection.execute(query):
