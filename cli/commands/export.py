@@ -1,25 +1,29 @@
-"""plan, export, exports and reproduce."""
+"""Defines the analysts' commands that choose and export: request new, plan, export, exports and reproduce."""
 
 from pathlib import Path
+from textwrap import indent
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from corpus.cli.options import ANALYSTS, Form, Format, example, open_corpus
+from corpus.cli.options import ANALYSTS, Form, Format, Out, example, open_corpus
 
 if TYPE_CHECKING:
-    from corpus.export.plan import Plan, Section
+    from corpus.export.plan import Plan, PlanTable
 
 app = typer.Typer()
-request = typer.Typer(no_args_is_help=True)
+request_app = typer.Typer(no_args_is_help=True)
 app.add_typer(
-    request,
+    request_app,
     name="request",
     help="Write a request, which states a case's conditions.",
     rich_help_panel=ANALYSTS,
     epilog=example("corpus request new request.toml"),
 )
 
+_COSTS = "Conditions, and what each costs"
+
+_Request = Annotated[Path, typer.Argument(metavar="REQUEST", help="A TOML file with the case's conditions.")]
 _Like = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="The case's recording of that end. It is measured, and not stored."),
@@ -28,7 +32,7 @@ _Channel = Annotated[str | None, typer.Option(metavar="a|b", help="The speaker's
 _Spans = Annotated[Path | None, typer.Option(metavar="FILE", help="What to leave out of that file.")]
 
 
-@request.command(
+@request_app.command(
     epilog=example(
         "corpus request new request.toml",
         "corpus request new request.toml --like-questioned call.wav --questioned-channel b",
@@ -50,60 +54,61 @@ def new(
     from corpus.cli.output import note, say
     from corpus.dataset.reader import Role
     from corpus.errors import BadInput
-    from corpus.export.request_template import request_template
+    from corpus.export.request_template import make_template
     from corpus.validation.case import CaseFile
 
     given: dict[Role, tuple[Path | None, str | None, Path | None]] = {
         "known": (like_known, known_channel, known_spans),
         "questioned": (like_questioned, questioned_channel, questioned_spans),
     }
+    like = {}
     for role, (path, channel, spans) in given.items():
-        if (channel or spans) and not path:
+        if path:
+            like[role] = CaseFile(path, channel, spans)
+        elif channel or spans:
             raise typer.BadParameter(f"--{role}-channel and --{role}-spans go with --like-{role}.")
-    like = {role: CaseFile(path, channel, spans) for role, (path, channel, spans) in given.items() if path}
     if file and file.exists():
         raise BadInput(f"{file} already exists, and is never overwritten. Name a new file.")
-    text = request_template(open_corpus(context), like)
+    text = make_template(open_corpus(context), like)
     if file is None:
-        return say(text.rstrip())
+        say(text.rstrip())
+        return
     with file.open("x", encoding="utf-8") as opened:
         opened.write(text)
-    return note(f"Wrote {file}. Edit it, and then: corpus plan {file}")
-
-
-Request = Annotated[Path, typer.Argument(metavar="REQUEST", help="A TOML file with the case's conditions.")]
+    note(f"Wrote {file}. Edit it, and then: corpus plan {file}")
 
 
 @app.command(rich_help_panel=ANALYSTS, epilog=example("corpus plan request.toml"))
-def plan(context: typer.Context, request: Request, form: Format = Form.table) -> None:
+def plan(context: typer.Context, request: _Request, form: Format = Form.table) -> None:
     """Show what a request would give and what each condition costs, writing nothing."""
     import json
 
     from corpus.cli.output import say, show_rows
     from corpus.export import plan as planning
-    from corpus.export import plan as report
-    from corpus.subsets.selection import Unmet
+    from corpus.subsets.diagnostics import Unmet
 
     try:
-        result = planning.plan(open_corpus(context), request)
+        result = planning.make_plan(open_corpus(context), request)
     except Unmet as unmet:
         if form is Form.table:
-            _show("Conditions, and what each costs", report.cost_section(unmet.costs))
+            _show_table(_COSTS, planning.tabulate_costs(unmet.costs))
         raise
-    sections = {
-        "costs": ("Conditions, and what each costs", report.cost_section(result.costs)),
-        "balance": ("Balance (smd: standardised mean difference)", report.balance_section(result.selection)),
-        "linked": ("Speakers who share a number or handset", report.linked_section(result.selection)),
-        "subsets": ("Subsets", subsets := report.subset_section(result.selection)),
+    tables = {
+        "costs": planning.tabulate_costs(result.costs),
+        "balance": planning.tabulate_balance(result.selection),
+        "linked": planning.tabulate_linked(result.selection),
+        "subsets": planning.tabulate_subsets(result.selection),
     }
     if form is Form.json:
-        records = {name: section.records() for name, (_, section) in sections.items()}
+        records = {name: table.to_records() for name, table in tables.items()}
         say(json.dumps({**records, "warnings": result.warnings}, indent=1))
     elif form is Form.csv:
-        show_rows(subsets.columns, subsets.rows, form)
+        show_rows(tables["subsets"].columns, tables["subsets"].rows, form)
     else:
-        for title, section in sections.values():
-            _show(title, section)
+        _show_table(_COSTS, tables["costs"])
+        _show_table("Balance (smd: standardised mean difference)", tables["balance"])
+        _show_table("Speakers who share a number or handset", tables["linked"])
+        _show_table("Subsets", tables["subsets"])
     _warn(result)
 
 
@@ -113,7 +118,7 @@ def plan(context: typer.Context, request: Request, form: Format = Form.table) ->
 )
 def export(
     context: typer.Context,
-    request: Request,
+    request: _Request,
     out: Annotated[Path, typer.Argument(metavar="OUT", help="A new folder.")],
     audio: Annotated[bool, typer.Option("--audio", help="Write the anonymised audio too.")] = False,
     also: Annotated[
@@ -126,15 +131,15 @@ def export(
 ) -> None:
     """Write a request's calibration, test and reference sets, with their trials, to a folder."""
     from corpus.cli.output import note, progress_bar, show_rows
-    from corpus.export import plan as report
-    from corpus.export import write as exporting
+    from corpus.export import write
+    from corpus.export.plan import tabulate_subsets
 
     corpus = open_corpus(context)
     with progress_bar("Exporting") as progress:
-        written = exporting.export(
+        written = write.export(
             corpus, request, out, audio=audio, also=also or (), recipient=recipient, progress=progress
         )
-    subsets = report.subset_section(written.plan.selection)
+    subsets = tabulate_subsets(written.plan.selection)
     show_rows(subsets.columns, subsets.rows)
     _warn(written.plan)
     if out.resolve().is_relative_to(corpus.folder.resolve()):
@@ -157,35 +162,38 @@ def exports(context: typer.Context, form: Format = Form.table) -> None:
 
 
 @app.command(rich_help_panel=ANALYSTS, epilog=example("corpus reproduce out"))
-def reproduce(
-    context: typer.Context, out: Annotated[Path, typer.Argument(metavar="OUT", help="An export's folder.")]
-) -> None:
+def reproduce(context: typer.Context, out: Out) -> None:
     """Check an export against its manifest, and whether the corpus still gives the same selection."""
-    from textwrap import indent
-
     from corpus.cli.output import progress_bar, say
     from corpus.export import reproduce as reproducing
 
     corpus = open_corpus(context)
     with progress_bar("Checking files") as progress:
         result = reproducing.reproduce(corpus, out, progress)
-    for lines, otherwise, heading in (
-        (result.faults, "The folder is as it was exported.", "The folder is not as it was exported:"),
-        (result.differences, "The corpus still gives the same selection.", "The corpus no longer gives it:"),
-        (result.causes, "", "Since the export:"),
-    ):
-        if lines or otherwise:
-            say("\n".join([heading, *(indent(line, "  ") for line in lines)]) if lines else otherwise)
+    _show_findings("The folder is not as it was exported:", result.faults)
+    if not result.faults:
+        say("The folder is as it was exported.")
+    _show_findings("The corpus no longer gives it:", result.differences)
+    if not result.differences:
+        say("The corpus still gives the same selection.")
+    _show_findings("Since the export:", result.causes)
     if not result.same:
         raise typer.Exit(1)
 
 
-def _show(title: str, section: "Section") -> None:
+def _show_findings(heading: str, findings: tuple[str, ...]) -> None:
+    from corpus.cli.output import say
+
+    if findings:
+        say(heading + "\n" + indent("\n".join(findings), "  "))
+
+
+def _show_table(title: str, table: "PlanTable") -> None:
     from corpus.cli.output import say, show_rows
 
-    if section.rows:
+    if table.rows:
         say(title)
-        show_rows(section.columns, section.rows)
+        show_rows(table.columns, table.rows)
         say()
 
 

@@ -1,23 +1,24 @@
 """Checks an export against its manifest and the log, and whether the corpus still gives it."""
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from sqlalchemy import Connection, select
 
 from corpus.dataset import layout
 from corpus.dataset.manifest import Manifest, table_digest, versions
 from corpus.dataset.reader import Export
 from corpus.errors import BadInput, CorpusError, count
 from corpus.export.contents import Contents
-from corpus.export.history import BEGUN, WRITTEN, last_changes, manifest_digest, particulars_of, restrictions
-from corpus.export.plan import plan_within
+from corpus.export.history import digest_manifest
+from corpus.export.plan import make_plan_within
 from corpus.parallel import Progress, no_progress
-from corpus.store import log, tables
+from corpus.records import exports
 from corpus.store.corpus import Corpus
+from corpus.store.database import Connection
 from corpus.store.roster import Right
 
 _IDS_SHOWN = 5
@@ -37,7 +38,7 @@ class Reproduction:
 
 
 def reproduce(corpus: Corpus, out: Path, progress: Progress = no_progress) -> Reproduction:
-    """Writes and logs nothing."""
+    """Checks an export's files, and makes its tables again to compare. It writes and logs nothing."""
     corpus.require(Right.RELEASE)
     export = Export(out)
     manifest = export.manifest
@@ -49,42 +50,42 @@ def reproduce(corpus: Corpus, out: Path, progress: Progress = no_progress) -> Re
         )
     faults = export.faults(progress)
     with corpus.read() as connection:
-        faults += _log_faults(corpus, connection, manifest)
-        causes = tuple(_causes(corpus, connection, manifest))
+        faults += _check_log(corpus, connection, manifest)
+        causes = (*_list_changed_sides(connection, manifest), *_list_changed_setup(corpus, manifest))
         try:
-            plan = plan_within(corpus, connection, _request(corpus, connection, manifest))
+            plan = make_plan_within(corpus, connection, _restore_request(corpus, connection, manifest))
             contents = Contents(corpus, connection, plan.selection)
         except CorpusError as error:
             return Reproduction(tuple(faults), (str(error),), causes)
-    for _ in contents.make(corpus.vault, None, False, no_progress):
-        pass
+    for _ in contents.make_clips():
+        pass  # the tables need only the clips' measures
     # A field that was declared later is no difference, unless its labels change the split.
     fields = [field.name for field in manifest.fields if field.name in corpus.fields.columns]
     differing = [
         name
-        for name, schema, batches in contents.tables(fields, manifest.audio)
+        for name, schema, batches in contents.make_tables(fields, manifest.audio)
         if table_digest(schema.names, batches) != manifest.tables.get(name)
     ]
     differences = [f"{name} would differ." for name in differing]
-    if differing and not faults:
-        for subset in (subset for subset in export.subsets if layout.sides_file(subset) in differing):
-            differences += _changes(
-                subset, export.sides(subset), contents.side_table(subset, fields, manifest.audio)
-            )
+    for subset in export.subsets:
+        if layout.sides_file(subset) in differing and not faults:
+            now = contents.make_side_table(subset, fields, manifest.audio)
+            differences += _compare_sides(subset, export.sides(subset), now)
     return Reproduction(tuple(faults), tuple(differences), causes if differences else ())
 
 
-def _log_faults(corpus: Corpus, connection: Connection, manifest: Manifest) -> list[str]:
-    entry = next(log.read_entries(connection, tables.log.c.seq == manifest.log.seq), None)
+def _check_log(corpus: Corpus, connection: Connection, manifest: Manifest) -> list[str]:
+    entry = exports.load_entry(connection, manifest.log.seq)
     if entry is None or entry.hash != manifest.log.hash or not corpus.history.vouches(entry, Right.RELEASE):
         return ["the log lacks this export's entry: it was cut short, or restored from an older backup"]
-    if entry.action != WRITTEN or entry.facts["manifest"] != manifest_digest(manifest):
+    if entry.action != exports.WRITTEN or entry.facts["manifest"] != digest_manifest(manifest):
         return [f"{layout.MANIFEST} has changed since it was exported"]
     return []
 
 
-def _request(corpus: Corpus, connection: Connection, manifest: Manifest) -> dict[str, Any]:
-    withheld = particulars_of(corpus, connection, manifest.export).withheld
+def _restore_request(corpus: Corpus, connection: Connection, manifest: Manifest) -> dict[str, Any]:
+    """Gives the manifest's request, with the conditions that were withheld from it."""
+    withheld = exports.load_particulars(corpus, connection, manifest.export).withheld
     if manifest.withheld and not withheld:
         raise BadInput(
             f"The corpus no longer has the request's conditions on {', '.join(manifest.withheld)}."
@@ -92,23 +93,30 @@ def _request(corpus: Corpus, connection: Connection, manifest: Manifest) -> dict
     return manifest.request | {scope: {**manifest.request[scope], **withheld[scope]} for scope in withheld}
 
 
-def _causes(corpus: Corpus, connection: Connection, manifest: Manifest) -> Iterator[str]:
-    begun = log.read_entries(connection, tables.log.c.action == BEGUN, tables.log.c.seq < manifest.log.seq)
-    own = [entry for entry in begun if entry.facts["export"] == manifest.export]
-    exported = {side for entry in own for side in entry.marks}
-    since = own[0].seq if own else manifest.log.seq
-    changes, restricted = last_changes(connection, since), restrictions(connection)
-    later = select(tables.log.c.seq, tables.log.c.action).where(tables.log.c.seq > since)
-    actions = dict(connection.execute(later).all())
-    fates: dict[tuple[bool, str], list[str]] = {}
-    for side in sorted(changes.keys() | (exported - restricted.keys())):
+def _list_changed_sides(connection: Connection, manifest: Manifest) -> Iterator[str]:
+    """Says what has happened to sides since the export began, its own sides first."""
+    logged = exports.load_logged_exports(connection).get(manifest.export)
+    exported = set(logged.sides if logged else ())
+    since = logged.entry.seq if logged else manifest.log.seq
+    changed_at = exports.find_last_changes(connection, since)
+    actions = exports.load_actions(connection, since)
+    restricted = exports.find_restrictions(connection)
+    erased = exported - restricted.keys()
+    sides_by_change = defaultdict(list)
+    for side in sorted(changed_at.keys() | erased):
         if side not in restricted:
-            fate = "erased or withdrawn"
+            change = "erased or withdrawn"
+        elif restricted[side]:
+            change = "restricted"
         else:
-            fate = "restricted" if restricted[side] else f"last changed by `{actions[changes[side]]}`"
-        fates.setdefault((side not in exported, fate), []).append(side)
-    for (other, fate), sides in sorted(fates.items()):
-        yield f"{count(len(sides), 'other side' if other else 'exported side')} {fate}: {_some(sides)}."
+            change = f"last changed by `{actions[changed_at[side]]}`"
+        noun = "exported side" if side in exported else "other side"
+        sides_by_change[noun, change].append(side)
+    for (noun, change), sides in sorted(sides_by_change.items()):
+        yield f"{count(len(sides), noun)} {change}: {_name_some(sides)}."
+
+
+def _list_changed_setup(corpus: Corpus, manifest: Manifest) -> Iterator[str]:
     if list(corpus.fields) != manifest.fields:
         yield "The corpus's fields have changed."
     for name, version in versions().items():
@@ -116,21 +124,21 @@ def _causes(corpus: Corpus, connection: Connection, manifest: Manifest) -> Itera
             yield f"{name} was {manifest.versions.get(name)}, and is {version}."
 
 
-def _changes(subset: str, then: pa.Table, now: pa.Table) -> Iterator[str]:
+def _compare_sides(subset: str, then: pa.Table, now: pa.Table) -> Iterator[str]:
     for column in ("speaker", "side"):
-        old, new = (set(table[column].to_pylist()) for table in (then, now))
-        for verb, ids in (("lose", old - new), ("gain", new - old)):
+        old_ids, new_ids = set(then[column].to_pylist()), set(now[column].to_pylist())
+        for verb, ids in (("lose", old_ids - new_ids), ("gain", new_ids - old_ids)):
             if ids:
-                yield f"{subset} would {verb} {count(len(ids), column)}: {_some(sorted(ids))}."
-    before, after = _by_clip(then), _by_clip(now)
-    for column in (column for column in then.column_names if column in now.column_names):
-        if clips := [c for c in before if c in after and before[c][column] != after[c][column]]:
-            yield f"{subset} would have another {column} for {count(len(clips), 'side')}: {_some(clips)}."
+                yield f"{subset} would {verb} {count(len(ids), column)}: {_name_some(sorted(ids))}."
+    old = dict(zip(layout.clip_names(then), then.to_pylist(), strict=True))
+    new = dict(zip(layout.clip_names(now), now.to_pylist(), strict=True))
+    for column in then.column_names:
+        if column in now.column_names:
+            clips = [clip for clip in old if clip in new and old[clip][column] != new[clip][column]]
+            if clips:
+                yield f"{subset} would have another {column} for {count(len(clips), 'side')}: {_name_some(clips)}."
 
 
-def _by_clip(table: pa.Table) -> Mapping[str, Mapping[str, object]]:
-    return dict(zip(layout.clip_names(table), table.to_pylist(), strict=True))
-
-
-def _some(ids: list[str]) -> str:
-    return ", ".join(ids[:_IDS_SHOWN]) + (" and more" if len(ids) > _IDS_SHOWN else "")
+def _name_some(ids: Sequence[str]) -> str:
+    shown = ", ".join(ids[:_IDS_SHOWN])
+    return f"{shown} and more" if len(ids) > _IDS_SHOWN else shown

@@ -1,7 +1,8 @@
-"""A commented request to start from, made from the corpus's own fields and the case's recordings."""
+"""Makes a commented request to start from, out of the corpus's own fields and the case's recordings."""
 
 import math
 import textwrap
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
 import pyarrow as pa
@@ -23,6 +24,9 @@ SNR_MARGIN_DB = 5
 """The estimate can be 4 dB off, so a narrower range would only seem more exact."""
 VALUES_SHOWN = 10
 
+_COMMENT_COLUMN = 30
+_LINE_WIDTH = 100
+_REMARK_WIDTH = 76
 _MEASURES = ("net_seconds", "snr_db", "wada_snr_db", "clipping")
 _RULES = """\
 [speakers]                    # a number, or "rest": subsets that take the rest share it evenly
@@ -51,14 +55,13 @@ edit = "edited"               # spans cut out; or "full" (zeroed, whole timeline
 """
 
 
-def request_template(corpus: Corpus, like: Mapping[Role, CaseFile] | None = None) -> str:
-    """It runs as it is. The case's recordings are measured, and neither stored nor named."""
+def make_template(corpus: Corpus, like: Mapping[Role, CaseFile]) -> str:
+    """Makes a request that runs as it is. The case's recordings are measured, and neither stored nor named."""
     corpus.require(Right.RELEASE)
-    measured = {role: _measured(file) for role, file in (like or {}).items()}
+    measured = {role: _measure_case(file) for role, file in like.items()}
     fields = corpus.fields
-    sides = load_side_table(
-        corpus, (), ["speaker", *(field.name for field in fields), *_MEASURES], releasable=True
-    )
+    columns = ["speaker", *(field.name for field in fields), *_MEASURES]
+    sides = load_side_table(corpus, (), columns, releasable=True)
     speakers = sides.group_by(["speaker", *(field.name for field in fields.speaker)]).aggregate([])
     lines = [
         f"# The corpus can release {count(len(sides), 'side')} of {count(len(speakers), 'speaker')}.",
@@ -69,27 +72,28 @@ def request_template(corpus: Corpus, like: Mapping[Role, CaseFile] | None = None
         "seed = 1",
         "",
         "[population]                  # conditions on speakers",
-        *(line for field in fields.speaker for line in _offer(field, speakers)),
-        "",
-        "[sides]                       # conditions on every side",
-        *(line for field in fields.side for line in _offer(field, sides)),
-        *(line for name in _MEASURES for line in _offer(fields.columns[name], sides)),
     ]
-    if unused := [field.name for field in fields if sides[field.name].null_count == len(sides)]:
-        lines += [
-            f"# {line}"
-            for line in textwrap.wrap(f"Not labelled on any of these sides: {', '.join(unused)}.", 100)
-        ]
+    for field in fields.speaker:
+        lines += _suggest_condition(field, speakers)
+    lines += ["", _add_comment("[sides]", "conditions on every side")]
+    for field in [*fields.side, *(fields.columns[name] for name in _MEASURES)]:
+        lines += _suggest_condition(field, sides)
+    unused = [field.name for field in fields if sides[field.name].null_count == len(sides)]
+    if unused:
+        remark = f"Not labelled on any of these sides: {', '.join(unused)}."
+        lines += [f"# {line}" for line in textwrap.wrap(remark, _LINE_WIDTH)]
     for role in ROLES:
-        lines += ["", f"{f'[{role}]':30}# the same, for the {role} end of a trial only"]
-        lines += _like(measured[role], sides) if role in measured else []
+        lines += ["", _add_comment(f"[{role}]", f"the same, for the {role} end of a trial only")]
+        if role in measured:
+            lines += _match_case(measured[role], sides)
     lines += ["", _RULES]
     for role, measures in measured.items():
-        lines += [f"[audio.{role}]", f"{f'crop = {_crop(measures)}':30}# as much speech as the case's", ""]
+        crop = f"crop = {math.floor(measures.net_seconds)}"
+        lines += [f"[audio.{role}]", _add_comment(crop, "as much speech as the case's"), ""]
     return "\n".join(lines)
 
 
-def _measured(file: CaseFile) -> Measures:
+def _measure_case(file: CaseFile) -> Measures:
     side = read_case(file)
     measures = measure(side.frames, side.spans)
     if measures.net_seconds < 1:
@@ -97,14 +101,11 @@ def _measured(file: CaseFile) -> Measures:
     return measures
 
 
-def _crop(measures: Measures) -> int:
-    return math.floor(measures.net_seconds)
-
-
-def _like(measures: Measures, sides: pa.Table) -> Iterator[str]:
+def _match_case(measures: Measures, sides: pa.Table) -> Iterator[str]:
+    """Gives the conditions that make sides like a case's recording, and says how many are."""
     snr = "no measurable SNR" if measures.snr_db is None else f"an SNR of {measures.snr_db:.1f} dB"
     yield f"# The case's recording has {measures.net_seconds:.1f} s of speech, and {snr}."
-    alike = pc.field("net_seconds") >= _crop(measures)
+    alike = pc.field("net_seconds") >= math.floor(measures.net_seconds)
     if measures.snr_db is not None:
         low, high = round(measures.snr_db) - SNR_MARGIN_DB, round(measures.snr_db) + SNR_MARGIN_DB
         alike &= (pc.field("snr_db") >= low) & (pc.field("snr_db") <= high)
@@ -112,21 +113,26 @@ def _like(measures: Measures, sides: pa.Table) -> Iterator[str]:
     yield f"# The corpus has {count(len(sides.filter(alike)), 'side')} like it, with at least as much speech."
 
 
-def _offer(field: Field, table: pa.Table) -> list[str]:
-    """What the corpus has of a field, and a condition on it to start from."""
+def _suggest_condition(field: Field, table: pa.Table) -> list[str]:
+    """Gives a condition on a field to start from, beside a summary of what the corpus has of it."""
     column = table[field.name].drop_null()
     if not len(column):
         return []
     if field.type in ("number", "integer"):
-        low, middle, high = (f"{value:.3g}" for value in pc.quantile(column, [0.05, 0.5, 0.95]).to_pylist())
+        low, median, high = pc.quantile(column, [0.05, 0.5, 0.95]).to_pylist()
+        summary = f"median {median:.3g}; nine in ten from {low:.3g} to {high:.3g}"
         bound = pc.quantile(column, 0.5, interpolation="lower")[0].as_py()
         bound = round(bound, 0 if abs(bound) >= 10 else 3)
         example = "{ max = 0.01 }" if field.name == "clipping" else f"{{ min = {bound:.12g} }}"
-        held = f"median {middle}; nine in ten from {low} to {high}"
     else:
-        sizes = sorted((-row["counts"], row["values"]) for row in pc.value_counts(column).to_pylist())
-        example = tomlkit.string(sizes[0][1]).as_string()
-        held = ", ".join(f"{value} {-size:,}" for size, value in sizes[:VALUES_SHOWN])
-        held += ", ..." * (len(sizes) > VALUES_SHOWN)
-    first, *rest = textwrap.wrap(printable(held), 76)
-    return [f"{f'# {field.name} = {example}':29} # {first}", *(f"{'#':29} # {line}" for line in rest)]
+        commonest = Counter(sorted(column.to_pylist())).most_common()
+        summary = ", ".join(f"{value} {size:,}" for value, size in commonest[:VALUES_SHOWN])
+        if len(commonest) > VALUES_SHOWN:
+            summary += ", ..."
+        example = tomlkit.string(commonest[0][0]).as_string()
+    first, *rest = textwrap.wrap(printable(summary), _REMARK_WIDTH)
+    return [_add_comment(f"# {field.name} = {example}", first), *(_add_comment("#", line) for line in rest)]
+
+
+def _add_comment(line: str, comment: str) -> str:
+    return f"{line} ".ljust(_COMMENT_COLUMN) + f"# {comment}"

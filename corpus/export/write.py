@@ -1,4 +1,4 @@
-"""Exports a request: plans it, proves its sides, logs it, and only then writes."""
+"""Exports a request: plans it, checks its sides, logs it, and only then writes."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -9,15 +9,17 @@ from corpus.dataset.manifest import LogHead, Manifest, versions
 from corpus.dataset.writer import ExportWriter
 from corpus.disk import require_vacant, whole_folder
 from corpus.errors import BadInput, Problems
-from corpus.export import formats
-from corpus.export.contents import Contents, in_batches
-from corpus.export.datasheet import datasheet
-from corpus.export.history import Particulars, log_export, log_written
-from corpus.export.plan import Plan, Source, plan_within
+from corpus.export.contents import Contents, to_batches
+from corpus.export.datasheet import make_datasheet
+from corpus.export.formats import CLIP_FORMATS, convert_clip, convert_tables, parse_formats
+from corpus.export.history import log_begun, log_written
+from corpus.export.plan import Plan, make_plan_within
 from corpus.parallel import Progress, no_progress
+from corpus.records.exports import Particulars
 from corpus.records.holding import other_person_faults
 from corpus.store.corpus import Corpus
 from corpus.store.roster import Right
+from corpus.subsets.request import Source
 
 MAX_TRIALS = 10**9
 
@@ -38,26 +40,28 @@ def export(
     recipient: str = "",
     progress: Progress = no_progress,
 ) -> Written:
-    """`also` names further formats. `recipient` goes into the log, and not into the folder."""
+    """Writes a request's export to a new folder. `also` names further formats, and `recipient` is only logged."""
     corpus.require(Right.RELEASE)
-    wanted = formats.parse_formats(also, audio)
+    formats = parse_formats(also, audio)
     require_vacant(out)
     if out.resolve().is_relative_to(corpus.vault.folder.resolve()):
         raise BadInput(f"{out} is inside the vault, where nothing may lie unencrypted. Export elsewhere.")
     with corpus.read() as connection:
-        if faults := list(other_person_faults(corpus, connection)):
+        faults = list(other_person_faults(corpus, connection))
+        if faults:
             raise Problems("The database was changed from outside. Nothing was exported.", faults)
-        plan = plan_within(corpus, connection, source)
-        _require_few_enough(plan)
+        plan = make_plan_within(corpus, connection, source)
+        _require_few_enough_trials(plan)
         contents = Contents(corpus, connection, plan.selection)
-    request, withheld = plan.request.parted()
+    request, withheld = plan.request.split_off_identifying()
     facts = {"audio": audio, "speakers": len({clip.side.speaker for clip in contents.clips.values()})}
     particulars = Particulars(plan.request.file.purpose, recipient, withheld)
     with whole_folder(out) as folder:
+        id = log_begun(corpus, plan.planned_at, contents.sides, facts, particulars)
         manifest = Manifest(
             corpus=corpus.id,
-            export=log_export(corpus, plan.seen, contents.sides, facts, particulars),
-            log=LogHead(seq=0, hash=""),
+            export=id,
+            log=LogHead(seq=0, hash=""),  # known only when all is written
             request=request,
             withheld=[f"{scope}.{key}" for scope in withheld for key in withheld[scope]],
             versions=versions(),
@@ -66,18 +70,26 @@ def export(
             audio=audio,
         )
         writer = ExportWriter(folder)
-        _write_clips(corpus, writer, contents, audio, wanted, progress)
-        for name, schema, batches in contents.tables([field.name for field in manifest.fields], audio):
+        if audio:
+            segments = _write_audio(writer, contents, formats, progress)
+            writer.batches(
+                layout.SEGMENTS, layout.SEGMENTS_SCHEMA, to_batches(segments, layout.SEGMENTS_SCHEMA)
+            )
+        else:
+            for clip, made in contents.make_clips(None, bool(formats & CLIP_FORMATS), progress):
+                convert_clip(writer, clip, made, formats)
+        for name, schema, batches in contents.make_tables([field.name for field in manifest.fields], audio):
             writer.batches(name, schema, batches)
-        formats.write_tables(writer, manifest, wanted)
-        writer.text(layout.DATASHEET, datasheet(plan, contents, audio))
+        convert_tables(writer, manifest, formats)
+        writer.text(layout.DATASHEET, make_datasheet(plan, contents, audio))
         manifest = writer.listed(manifest)
-        head = log_written(corpus, plan.seen, contents.sides, manifest)
+        head = log_written(corpus, plan.planned_at, contents.sides, manifest)
         return Written(plan, writer.finish(manifest.model_copy(update={"log": head})))
 
 
-def _require_few_enough(plan: Plan) -> None:
-    trials = sum(c.same_speaker_trials + c.different_speaker_trials for c in plan.selection.counts.values())
+def _require_few_enough_trials(plan: Plan) -> None:
+    subsets = plan.selection.counts.values()
+    trials = sum(subset.same_speaker_trials + subset.different_speaker_trials for subset in subsets)
     if trials > MAX_TRIALS:
         raise BadInput(
             f"The request gives {trials:,} trials, and the limit is {MAX_TRIALS:,}. Ask for fewer speakers, "
@@ -85,28 +97,14 @@ def _require_few_enough(plan: Plan) -> None:
         )
 
 
-def _write_clips(
-    corpus: Corpus,
-    writer: ExportWriter,
-    contents: Contents,
-    audio: bool,
-    wanted: set[str],
-    progress: Progress,
-) -> None:
-    folder = writer.folder if audio else None
-    timed = audio or bool(wanted & formats.TIMED)
-    if audio:
-        (writer.folder / "audio").mkdir()
-
-    def segments() -> Iterator[tuple[object, ...]]:
-        for clip, made in contents.make(corpus.vault, folder, timed, progress):
-            if made.sha256:
-                writer.hashed(layout.audio_file(clip.name), made.sha256)
-            formats.write_clip(writer, clip, made, wanted)
-            yield from ((clip.name, *segment) for segment in made.segments if audio)
-
-    batches = in_batches(segments(), layout.SEGMENTS_SCHEMA)
-    if audio:
-        writer.batches(layout.SEGMENTS, layout.SEGMENTS_SCHEMA, batches)
-    else:
-        list(batches)
+def _write_audio(
+    writer: ExportWriter, contents: Contents, formats: set[str], progress: Progress
+) -> Iterator[tuple[object, ...]]:
+    """Writes each clip's files, and gives the rows of the segments table as it goes."""
+    (writer.folder / "audio").mkdir()
+    for clip, made in contents.make_clips(writer.folder, with_segments=True, progress=progress):
+        assert made.sha256 is not None
+        writer.hashed(layout.audio_file(clip.name), made.sha256)
+        convert_clip(writer, clip, made, formats)
+        for segment in made.segments:
+            yield clip.name, *segment

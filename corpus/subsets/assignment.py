@@ -1,167 +1,208 @@
-"""Seats speakers in slots at random, filling every slot whenever that can be done."""
+"""Assigns speakers to slots at random, and fills every slot whenever that can be done.
 
-from collections import deque
-from collections.abc import Iterator, Sequence
+An assignment has, for each speaker, the position of their slot in `Eligibility.slots`, or UNASSIGNED.
+
+It is a bipartite matching, but not just any: speakers are taken in their drawn order, and every tie is broken as
+here, so that a released request and seed keep their split. SciPy's matching and flow promise neither.
+"""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Sequence
 
 import numpy as np
 
-from corpus.subsets.draws import Keys, drawn
-from corpus.subsets.eligibility import Slot
-from corpus.subsets.sides import Mask, Rows, Sides, combined
+from corpus.arrays import Flags, Indices
+from corpus.subsets.draws import drawn
+from corpus.subsets.eligibility import Eligibility, Slot
+
+UNASSIGNED = -1
+# Keeping linked speakers together is bin packing, so it is tried at random.
+MAX_ATTEMPTS = 40
+ATTEMPTS_TO_IMPROVE = 5
+_LEFT_OUT = "left out"
+
+Choices = tuple[int, ...]
+"""The slots that a speaker could fill, in rising order."""
 
 
-def linked_groups(sides: Sides) -> Rows:
-    """For each speaker, the first speaker of their group. Sides count whether or not they match a request."""
-    parent = list(range(len(sides.speaker_ids)))
-
-    def root(speaker: int) -> int:
-        while parent[speaker] != speaker:
-            parent[speaker] = parent[parent[speaker]]
-            speaker = parent[speaker]
-        return speaker
-
-    for column in ("number", "imei", "imsi"):
-        codes = sides.coded(column).codes
-        code, speaker = codes[codes >= 0], sides.speaker[codes >= 0]
-        first_user = speaker[np.unique(code, return_index=True)[1]][code]
-        shared = np.flatnonzero(first_user != speaker)
-        shared = shared[np.unique(combined(first_user[shared], speaker[shared]), return_index=True)[1]]
-        for one, other in zip(first_user[shared].tolist(), speaker[shared].tolist(), strict=True):
-            low, high = sorted((root(one), root(other)))
-            parent[high] = low
-    return np.array([root(speaker) for speaker in range(len(parent))], np.intp)
+def assign_speakers(eligibility: Eligibility) -> Indices | None:
+    """Gives an assignment that keeps each linked group in one subset, or None if it finds none."""
+    return _assign(eligibility, eligibility.slots, eligibility.eligible)
 
 
-def members_of(groups: Rows, speakers: Rows) -> list[list[int]]:
-    """These speakers by group, in the order in which the groups first appear."""
-    members: dict[int, list[int]] = {}
+def assign_replicate(eligibility: Eligibility, assignment: Indices, number: int) -> Indices:
+    """Draws a calibration set afresh, from everyone who is not in another subset or linked to one."""
+    slots = [slot for slot in eligibility.slots if slot.subset == "calibration"]
+    in_other_subset = assignment >= len(slots)  # calibration's slots come first
+    allowed = ~np.isin(eligibility.groups, eligibility.groups[in_other_subset])
+    replicate = _assign(eligibility, slots, allowed, "replicate", number)
+    assert replicate is not None, "the first assignment shows that these slots can be filled"
+    return replicate
+
+
+def split_into_groups(speakers: Indices, groups: Indices) -> list[list[int]]:
+    """Lists these speakers by group, in the order in which the groups first appear."""
+    members = defaultdict(list)
     for speaker, group in zip(speakers.tolist(), groups[speakers].tolist(), strict=True):
-        members.setdefault(group, []).append(speaker)
+        members[group].append(speaker)
     return list(members.values())
 
 
-UNSEATED = -1
-# Placing linked groups is bin packing. This many random packings are tried before giving up.
-ATTEMPTS = 40
-
-
-def seat(slots: Sequence[Slot], allowed: Mask, groups: Rows, keys: Keys, *seeds: object) -> Rows | None:
-    """Each speaker's slot, with a linked group in one subset; None if the slots cannot be filled."""
-    options = [0] * len(keys)  # for each speaker, a bit for each slot that they could fill
+def _assign(eligibility: Eligibility, slots: Sequence[Slot], allowed: Flags, *salt: object) -> Indices | None:
+    choices: list[Choices] = [() for _ in allowed]
     for index, slot in enumerate(slots):
         for speaker in np.flatnonzero(slot.pool.eligible & allowed).tolist():
-            options[speaker] |= 1 << index
-    candidates = np.flatnonzero([bool(bits) for bits in options])
-    if len(candidates) < sum(slot.size or 1 for slot in slots):
+            choices[speaker] += (index,)
+    candidates = np.flatnonzero([len(own) for own in choices])
+    capacity = sum(slot.least for slot in slots)
+    if len(candidates) < capacity:
         return None
+    if any(slot.size is None for slot in slots):
+        capacity = len(candidates)
+
     best = None
-    for attempt in range(ATTEMPTS):
-        order = candidates[np.argsort(drawn(keys[candidates], *seeds, attempt), kind="stable")]
-        units = members_of(groups, order)
-        if len(units) == len(order) or len({slot.subset for slot in slots}) == 1:
-            return _fill(slots, options, order.tolist())
-        if attempt == 0 and _fill(slots, options, order.tolist()) is None:
-            return None
-        seats = _fill(slots, *_packed(slots, options, units, *seeds, attempt))
-        if seats is not None and (best is None or np.sum(seats >= 0) > np.sum(best >= 0)):
-            best = seats
-        # With a subset that takes the rest, a packing that strands a group's member may not be the best.
-        if best is not None and (attempt >= 4 or np.sum(best >= 0) == _capacity(slots, len(order))):
+    for attempt in range(MAX_ATTEMPTS):
+        seeds = (eligibility.request.file.seed, *salt, attempt)
+        draws = drawn(eligibility.sides.speaker_keys[candidates], *seeds)
+        order = candidates[np.argsort(draws, kind="stable")]
+        groups = split_into_groups(order, eligibility.groups)
+        if attempt == 0:
+            ignoring_links = _fill_slots(slots, choices, order.tolist())
+            links_matter = len(groups) < len(order) and len({slot.subset for slot in slots}) > 1
+            if ignoring_links is None or not links_matter:
+                return ignoring_links
+        assignment = _fill_slots(slots, *_confine_groups(slots, choices, groups, seeds))
+        if _count_assigned(assignment) > _count_assigned(best):
+            best = assignment
+        # Where a subset takes the rest, an attempt that strands a member of a group may not be the best.
+        if best is not None and (_count_assigned(best) == capacity or attempt + 1 >= ATTEMPTS_TO_IMPROVE):
             break
     return best
 
 
-def _capacity(slots: Sequence[Slot], candidates: int) -> int:
-    return candidates if any(slot.size is None for slot in slots) else sum(slot.size or 0 for slot in slots)
+def _count_assigned(assignment: Indices | None) -> int:
+    return 0 if assignment is None else int(np.count_nonzero(assignment != UNASSIGNED))
 
 
-def _packed(
-    slots: Sequence[Slot], options: list[int], units: list[list[int]], *seeds: object
-) -> tuple[list[int], list[int]]:
-    """Confines each linked group to one subset, drawn by the room left. Also gives a seating order."""
-    bits: dict[str, int] = {}
-    room: dict[str, float] = {}
-    speakers = sum(map(len, units))
+def _confine_groups(
+    slots: Sequence[Slot], choices: list[Choices], groups: list[list[int]], seeds: tuple[object, ...]
+) -> tuple[list[Choices], list[int]]:
+    """Draws a subset for each linked group, largest first, with chances in proportion to the vacancies.
+
+    Gives the choices that then remain, and an order for the speakers. A group that is drawn to be left out comes
+    last, and may still fill a gap in the emptiest subset.
+    """
+    vacancies = _count_vacancies(slots, sum(map(len, groups)))
+    linked = sorted((group for group in groups if len(group) > 1), key=len, reverse=True)
+    fractions = drawn(np.arange(len(linked), dtype=np.uint64), *seeds, "homes") / 2.0**64
+    confined = list(choices)
+    first: list[int] = []
+    last: list[int] = []
+    for group, fraction in zip(linked, fractions.tolist(), strict=True):
+        fitting: Counter[str] = Counter()
+        for speaker in group:
+            fitting.update({slots[index].subset for index in choices[speaker]})
+        usable = [subset for subset in vacancies if fitting[subset]]
+        emptiest = max(usable, key=lambda subset: vacancies[subset])
+        fitting[_LEFT_OUT] = len(group)
+        large_enough = [subset for subset in [*usable, _LEFT_OUT] if vacancies[subset] >= fitting[subset]]
+        chosen = emptiest
+        if large_enough:
+            edges = np.cumsum([vacancies[subset] for subset in large_enough])
+            chosen = large_enough[int(np.searchsorted(edges, fraction * edges[-1]))]
+        vacancies[chosen] -= fitting[chosen]
+        if chosen == _LEFT_OUT:
+            chosen = emptiest
+            last += group
+        else:
+            first += group
+        for speaker in group:
+            confined[speaker] = tuple(index for index in choices[speaker] if slots[index].subset == chosen)
+    unlinked = [group[0] for group in groups if len(group) == 1]
+    return confined, first + unlinked + last
+
+
+def _count_vacancies(slots: Sequence[Slot], speakers: int) -> dict[str, float]:
+    """Counts how many of the speakers each subset will take, and how many will be left out."""
     spare = speakers - sum(slot.size or 0 for slot in slots)
-    for index, slot in enumerate(slots):
-        bits[slot.subset] = bits.get(slot.subset, 0) | 1 << index
-        share = slot.size or spare / sum(other.size is None for other in slots)
-        room[slot.subset] = room.get(slot.subset, 0) + share
-    room[""] = speakers - sum(room.values())  # those whom no subset needs
-    linked = sorted((unit for unit in units if len(unit) > 1), key=len, reverse=True)
-    draws = drawn(np.arange(len(linked), dtype=np.uint64), *seeds, "homes") / 2.0**64
-    confined, first, last = list(options), list[int](), list[int]()
-    for unit, draw in zip(linked, draws.tolist(), strict=True):
-        fits = {name: sum(bool(options[speaker] & bits[name]) for speaker in unit) for name in bits}
-        usable = [name for name in bits if fits[name]]
-        roomy = [name for name in [*usable, ""] if room[name] >= fits.get(name, len(unit))]
-        home = roomiest = max(usable, key=lambda name: room[name])
-        if roomy:
-            edges = np.cumsum([room[name] for name in roomy])
-            home = roomy[int(np.searchsorted(edges, draw * edges[-1]))]
-        room[home] -= fits.get(home, len(unit))
-        for speaker in unit:
-            confined[speaker] &= bits[home or roomiest]
-        (first if home else last).extend(unit)
-    return confined, first + [unit[0] for unit in units if len(unit) == 1] + last
+    taking_rest = sum(slot.size is None for slot in slots)
+    vacancies: dict[str, float] = defaultdict(int)
+    for slot in slots:
+        vacancies[slot.subset] += spare / taking_rest if slot.size is None else slot.size
+    vacancies[_LEFT_OUT] = speakers - sum(vacancies.values())
+    return vacancies
 
 
-def _fill(slots: Sequence[Slot], options: list[int], order: list[int]) -> Rows | None:
-    """Bipartite matching by augmenting paths. A slot that takes the rest needs one speaker, then shares."""
-    need = [slot.size or 1 for slot in slots]
-    missing = sum(need)
-    seated: list[dict[int, list[int]]] = [{} for _ in slots]  # by slot, then by the speakers' options
-    hopeless = {0}
-    seats = np.full(len(options), UNSEATED, np.intp)
+def _fill_slots(slots: Sequence[Slot], choices: list[Choices], order: list[int]) -> Indices | None:
+    """Takes speakers in order until each slot has its least number. Slots that take the rest share the others."""
+    matching = _Matching(slots, choices)
     for speaker in order:
-        if not missing:
+        matching.add(speaker)
+        if not any(matching.vacancies):
             break
-        if options[speaker] in hopeless:
-            continue
-        if not (path := _path(options[speaker], slots, need, seated)):
-            hopeless.add(options[speaker])
-            continue
-        need[path[0][0]] -= 1
-        missing -= 1
-        for slot, origin, bits in path:
-            mover = speaker if origin == UNSEATED else seated[origin][bits].pop()
-            seated[slot].setdefault(bits, []).append(mover)
-            seats[mover] = slot
-    if missing:
+    else:
         return None
-    sizes = {index: 1 for index, slot in enumerate(slots) if slot.size is None}
-    rest = sum(1 << index for index in sizes)
-    waiting = [speaker for speaker in order if options[speaker] & rest and seats[speaker] == UNSEATED]
-    for speaker in sorted(waiting, key=lambda speaker: (options[speaker] & rest).bit_count()):
-        seats[speaker] = slot = min(_bits(options[speaker] & rest), key=lambda slot: (sizes[slot], -slot))
-        sizes[slot] += 1
-    return seats
+    assignment = matching.assignment
+    sizes = {index: slot.least for index, slot in enumerate(slots) if slot.size is None}
+    waiting = {}
+    for speaker in order:
+        if assignment[speaker] == UNASSIGNED:
+            waiting[speaker] = [index for index in choices[speaker] if index in sizes]
+    for speaker in sorted(waiting, key=lambda speaker: len(waiting[speaker])):
+        if waiting[speaker]:
+            smallest = min(reversed(waiting[speaker]), key=lambda index: sizes[index])
+            assignment[speaker] = smallest
+            sizes[smallest] += 1
+    return assignment
 
 
-def _path(
-    start: int, slots: Sequence[Slot], need: list[int], seated: list[dict[int, list[int]]]
-) -> list[tuple[int, int, int]]:
-    """Moves (to, from, the mover's options) that end in a slot with room, the last move first."""
-    if free := [slot for slot in _bits(start) if need[slot]]:
-        return [(max(free, key=lambda slot: need[slot] / (slots[slot].size or 1)), UNSEATED, start)]
-    came = dict.fromkeys(_bits(start), (UNSEATED, start))
-    queue = deque(came)
-    while queue:
-        slot = queue.popleft()
-        if need[slot]:
-            path = []
-            while slot != UNSEATED:
-                path.append((slot, *came[slot]))
-                slot = came[slot][0]
-            return path
-        for bits in (bits for bits, speakers in seated[slot].items() if speakers):
-            for other in (other for other in _bits(bits) if other not in came):
-                came[other] = slot, bits
-                queue.append(other)
-    return []
+class _Matching:
+    """A matching of speakers to slots, which grows by augmenting paths."""
 
+    def __init__(self, slots: Sequence[Slot], choices: list[Choices]) -> None:
+        self.assignment = np.full(len(choices), UNASSIGNED, np.intp)
+        self.vacancies = [slot.least for slot in slots]
+        self._slots = slots
+        self._choices = choices
+        # Speakers with the same choices are interchangeable, so a search need look at only one of them.
+        self._members: list[dict[Choices, list[int]]] = [defaultdict(list) for _ in slots]
+        self._blocked: set[Choices] = set()
 
-def _bits(bits: int) -> Iterator[int]:
-    while bits:
-        yield (bits & -bits).bit_length() - 1
-        bits &= bits - 1
+    def add(self, speaker: int) -> None:
+        """Puts a speaker in the emptiest of their slots. If those are full, others move to make way if they can."""
+        choices = self._choices[speaker]
+        vacant = [slot for slot in choices if self.vacancies[slot]]
+        if vacant:
+            emptiest = max(vacant, key=lambda slot: self.vacancies[slot] / self._slots[slot].least)
+            self._put(speaker, emptiest)
+        elif choices not in self._blocked:
+            vacated = self._vacate_one_of(choices)
+            if vacated is None:
+                self._blocked.add(choices)
+            else:
+                self._put(speaker, vacated)
+
+    def _vacate_one_of(self, full: Choices) -> int | None:
+        """Finds the shortest chain of moves from one of these slots to a vacancy, and makes the moves."""
+        reached_from: dict[int, tuple[int, Choices]] = {}
+        queue = deque(full)
+        while queue:
+            slot = queue.popleft()
+            if self.vacancies[slot]:
+                while slot not in full:
+                    origin, choices = reached_from[slot]
+                    self._put(self._members[origin][choices].pop(), slot)
+                    self.vacancies[origin] += 1
+                    slot = origin
+                return slot
+            for choices, members in self._members[slot].items():
+                for other in choices:
+                    if members and other not in full and other not in reached_from:
+                        reached_from[other] = slot, choices
+                        queue.append(other)
+        return None
+
+    def _put(self, speaker: int, slot: int) -> None:
+        self.assignment[speaker] = slot
+        self.vacancies[slot] -= 1
+        self._members[slot][self._choices[speaker]].append(speaker)

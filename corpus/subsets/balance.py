@@ -1,6 +1,6 @@
-"""Evens out the subsets by exchanging speakers between them.
+"""Measures how the subsets differ, and evens them out by exchanging speakers between them.
 
-Nobody is exchanged for an unseated speaker: that would favour typical speakers, and flatter a system.
+Nobody is exchanged for an unassigned speaker: that would favour typical speakers, and flatter a system.
 The search runs on whole numbers, which every processor adds alike, so that a split repeats anywhere.
 """
 
@@ -12,37 +12,71 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from corpus.subsets.assignment import UNSEATED
+from corpus.arrays import Flags, Floats, Indices
+from corpus.subsets.assignment import UNASSIGNED
 from corpus.subsets.draws import shuffled
-from corpus.subsets.eligibility import Slot, Slots
+from corpus.subsets.eligibility import Eligibility, Slot
 from corpus.subsets.request import ROLES, SIDES_PER_SPEAKER, Request
-from corpus.subsets.sides import Mask, Rows, Sides, rank_within
+from corpus.subsets.sides import MISSING, Sides, rank_within
 
-MAX_VALUES = 30
+MAX_VALUES = 30  # of one field; the commonest count
 RARE_SHARE = 0.05
 RARE_SPEAKERS = 5
 
-Numbers = NDArray[np.float64]
+MAX_STEPS = 1500
+STEPS_PER_GROUP = 15
+PATIENCE = 400  # steps without a better split
+CANDIDATES = 56  # groups from each of two slots, in one step
+SHORTLIST = 48  # exchanges that are costed in full, in one step
+MAX_MOVABLE = 4000  # groups; a larger split is nearly even as drawn, and these are enough to finish it
+GOOD_ENOUGH = 0.01  # standard deviations
+_ONE_DEVIATION = 2.0**20
+_COST_GRAIN = 512  # keeps sums of fourth powers small enough to be exact
+_ROUNDING_ERROR = 1e-9
+
+Effects = list[NDArray[np.float32]]
+"""For each slot, a row for each speaker or group: what they add, in that slot, to each difference."""
 
 
 @dataclass(frozen=True)
 class Covariate:
-    """A number for every side: a measure, or whether a field has one value. Without `values`, a count."""
+    """A number for every side: a measure, or whether a field has one value. Sides per speaker has no `values`."""
 
     column: str
     label: str
-    by_speaker: bool
-    values: NDArray[np.float64] | NDArray[np.bool_] | None
+    of_speaker: bool
+    values: Floats | Flags | None
     rare: bool = False
 
-    def over(self, sides: Sides, rows: Rows) -> Numbers:
-        """The values of these sides, or of their speakers; NaN where missing."""
+    def sample(self, sides: Sides, rows: Indices) -> Floats:
+        """Gives the values of these sides, or of their speakers, with NaN where one is missing."""
         if self.values is None:
-            counts = sides.per_speaker(rows)
+            counts = sides.count_by_speaker(rows)
             return counts[counts > 0].astype(np.float64)
-        if self.by_speaker:
+        if self.of_speaker:
             rows = rows[rank_within(sides.speaker[rows]) == 0]
         return self.values[rows].astype(np.float64)
+
+    def total_by_speaker(self, sides: Sides, rows: Indices) -> tuple[Floats, Floats]:
+        """Gives the sum of each speaker's values, and how many values that is."""
+        if self.values is None:
+            counts = sides.count_by_speaker(rows).astype(np.float64)
+            return counts, np.minimum(counts, 1)
+        rows = rows[~np.isnan(self.values[rows])]
+        totals = np.bincount(sides.speaker[rows], self.values[rows], len(sides.speaker_ids))
+        return totals.astype(np.float64), sides.count_by_speaker(rows).astype(np.float64)
+
+    def count_unusual_speakers(self, sides: Sides, rows: Indices) -> int:
+        """Counts the speakers who have anything but the median value."""
+        if self.values is None:
+            counts = self.sample(sides, rows)
+            return int(np.count_nonzero(counts != np.median(counts)))
+        rows = rows[~np.isnan(self.values[rows])]
+        values = self.values[rows]
+        if not len(values):
+            return 0
+        usual = values.mean() > 0.5 if values.dtype == bool else np.median(values)
+        return sides.count_speakers(rows[values != usual])
 
 
 @dataclass(frozen=True)
@@ -56,240 +90,246 @@ class Difference:
     smd: Mapping[str, float]
 
 
-def covariates(sides: Sides, request: Request, rows: Rows) -> list[Covariate]:
-    """Those that the request names, or else the usual ones, as far as they vary over these sides."""
+def find_covariates(sides: Sides, request: Request, rows: Indices) -> list[Covariate]:
+    """Finds those that the request names, or else the usual ones, as far as they vary over these sides."""
     names = request.file.balance.on
     if names is None:
         names = [*(field.name for field in request.fields), "net_seconds", "snr_db", SIDES_PER_SPEAKER]
         if all(request.cut(role).crop for role in ROLES):
             names.remove("net_seconds")
-    found = []
+    candidates = []
     for name in dict.fromkeys(names):
         if name.casefold() == SIDES_PER_SPEAKER:
-            found.append(Covariate(SIDES_PER_SPEAKER, "sides per speaker", True, None))
+            candidates.append(Covariate(SIDES_PER_SPEAKER, "sides per speaker", True, None))
             continue
         field = request.fields.column(name)
-        by_speaker = field.owner == "speaker"
+        of_speaker = field.owner == "speaker"
         if field.type in ("number", "integer") and field.name not in ("case", "rate"):
-            found.append(Covariate(field.name, field.name, by_speaker, sides.numbers(field.name)))
+            candidates.append(Covariate(field.name, field.name, of_speaker, sides.to_numbers(field.name)))
         else:
-            found += _indicators(sides, field.name, by_speaker, rows)
+            candidates += _make_indicators(sides, field.name, of_speaker, rows)
+
     few = max(RARE_SPEAKERS, RARE_SHARE * sides.count_speakers(rows))
-    unusual = [(covariate, _unusual_speakers(covariate, sides, rows)) for covariate in found]
-    codes = [field.name for field in request.fields if field.type == "code"]
     # A code such as `session` has a value for every call or two, which says nothing about a speaker.
-    return [replace(c, rare=n < few) for c, n in unusual if n >= (few if c.column in codes else 1)]
+    codes = [field.name for field in request.fields if field.type == "code"]
+    covariates = []
+    for covariate in candidates:
+        unusual = covariate.count_unusual_speakers(sides, rows)
+        if unusual >= few:
+            covariates.append(covariate)
+        elif unusual and covariate.column not in codes:
+            covariates.append(replace(covariate, rare=True))
+    return covariates
 
 
-def differences(sides: Sides, found: list[Covariate], subsets: Mapping[str, Rows]) -> list[Difference]:
-    """(mean - the last subset's mean) / sqrt(the mean of both variances), as in Austin (2009)."""
+def measure_difference(sides: Sides, covariate: Covariate, subsets: Mapping[str, Indices]) -> Difference:
+    """Divides each mean's difference from the last by the root of the mean of both variances (Austin 2009)."""
+    means = dict.fromkeys(subsets, math.nan)
+    variances = dict.fromkeys(subsets, math.nan)
+    for subset, rows in subsets.items():
+        values = covariate.sample(sides, rows)
+        values = values[~np.isnan(values)]
+        if len(values):
+            means[subset], variances[subset] = float(values.mean()), float(values.var())
     *others, base = subsets
-    result = []
-    for covariate in found:
-        moments = {name: _moments(covariate.over(sides, rows)) for name, rows in subsets.items()}
-        smd = {}
-        for name in others:
-            gap = moments[name][0] - moments[base][0]
-            spread = math.sqrt((moments[name][1] + moments[base][1]) / 2)
-            smd[name] = gap / spread if spread else gap and gap * math.inf
-        means = {name: mean for name, (mean, _) in moments.items()}
-        result.append(Difference(covariate.column, covariate.label, covariate.rare, means, smd))
-    return result
+    smd = dict.fromkeys(others, 0.0)
+    for subset in others:
+        gap = means[subset] - means[base]
+        spread = math.sqrt((variances[subset] + variances[base]) / 2)
+        if spread:
+            smd[subset] = gap / spread
+        elif gap:
+            smd[subset] = math.copysign(math.inf, gap)
+    return Difference(covariate.column, covariate.label, covariate.rare, means, smd)
 
 
-def _indicators(sides: Sides, name: str, by_speaker: bool, rows: Rows) -> list[Covariate]:
-    coded = sides.coded(name)
-    sizes = np.bincount(coded.codes[rows] + 1)
-    present = [code - 1 for code in np.argsort(-sizes, kind="stable")[:MAX_VALUES].tolist() if sizes[code]]
-    if len(present) < 2:
+def balance_subsets(eligibility: Eligibility, assignment: Indices, covariates: list[Covariate]) -> Indices:
+    """Gives the most even assignment of the same speakers that the search finds."""
+    if len(eligibility.request.subsets) < 2 or not covariates:
+        return assignment
+    speakers = np.flatnonzero(assignment != UNASSIGNED)
+    effects = _compute_effects(eligibility, assignment, covariates)
+    gaps = np.zeros(effects[0].shape[1])
+    for slot, effect in enumerate(effects):
+        gaps += effect[assignment[speakers] == slot].sum(axis=0, dtype=np.float64)
+    groups = _find_movable_groups(eligibility, assignment, effects)
+    slot_of_group = _search(eligibility.slots, groups, gaps, eligibility.request.file.seed)
+    balanced = assignment.copy()
+    balanced[groups.speakers] = slot_of_group[groups.of_speaker]
+    return balanced
+
+
+def _make_indicators(sides: Sides, name: str, of_speaker: bool, rows: Indices) -> list[Covariate]:
+    coded = sides.encode(name)
+    codes, sizes = np.unique(coded.codes[rows], return_counts=True)
+    commonest = codes[np.argsort(-sizes, kind="stable")[:MAX_VALUES]].tolist()
+    if len(commonest) < 2:
         return []
-    if len(present) == 2:  # one value mirrors the other
-        present = [code for code in present if code >= 0][-1:]
-    labels = {
-        f"{name} = {coded.values[code].as_py()}" if code >= 0 else f"{name} is missing": code
-        for code in present
-    }
-    return [Covariate(name, label, by_speaker, coded.codes == labels[label]) for label in sorted(labels)]
-
-
-def _unusual_speakers(covariate: Covariate, sides: Sides, rows: Rows) -> int:
-    """How many speakers have anything but the median value."""
-    if covariate.values is None:
-        counts = covariate.over(sides, rows)
-        return int(np.count_nonzero(counts != np.median(counts)))
-    values = covariate.values[rows]
-    if values.dtype == bool:
-        return sides.count_speakers(rows[values != (2 * np.count_nonzero(values) > len(values))])
-    rows, values = rows[~np.isnan(values)], values[~np.isnan(values)]
-    return sides.count_speakers(rows[values != np.median(values)]) if len(rows) else 0
-
-
-def _moments(values: Numbers) -> tuple[float, float]:
-    values = values[~np.isnan(values)]
-    return (float(values.mean()), float(values.var())) if len(values) else (math.nan, math.nan)
-
-
-STEPS = 1500
-PATIENCE = 400  # steps without a better split
-CANDIDATES = 56  # from each of two slots, in one step
-MOVABLE = 4000  # groups; a larger split is nearly even as drawn, and these are enough to finish it
-SHORTLIST = 48
-GOOD_ENOUGH = 0.01
-_UNIT = 2.0**20  # one standard deviation
+    if len(commonest) == 2:  # one value mirrors the other
+        commonest = [code for code in commonest if code != MISSING][-1:]
+    indicators = []
+    for code in commonest:
+        label = f"{name} is missing" if code == MISSING else f"{name} = {coded.values[code].as_py()}"
+        indicators.append(Covariate(name, label, of_speaker, coded.codes == code))
+    return sorted(indicators, key=lambda indicator: indicator.label)
 
 
 @dataclass(frozen=True)
-class _Units:
-    """Speakers who move together, and what each unit adds to the subsets' differences from each slot."""
+class _Term:
+    """A mean that the subsets are matched on: a covariate's, over speakers or `over_sides`."""
 
-    of_speaker: Rows
-    size: Rows
-    fits: list[Mask]
-    effect: list[NDArray[np.float32]]
+    covariate: Covariate
+    over_sides: bool
+    mean: float
+    deviation: float
 
-
-def balanced(places: Slots, seats: Rows, groups: Rows, found: list[Covariate], rows: Rows) -> Rows:
-    """`rows` are the seated speakers' sides."""
-    if len(places.subsets) < 2 or not found:
-        return seats
-    seated, seed = np.flatnonzero(seats != UNSEATED), places.request.file.seed
-    own, effects = seats[seated], _effects(places, seats, found, rows)
-    gap = sum(effect[own == index].sum(axis=0, dtype=np.float64) for index, effect in enumerate(effects))
-    eligible = [slot.pool.eligible[seated] for slot in places.slots]
-    units, position = _units(own, groups[seated], eligible, effects, seed)
-    position = _search(places.slots, units, position, np.asarray(gap), seed)
-    moved = seats.copy()
-    moved[seated[units.of_speaker >= 0]] = position[units.of_speaker[units.of_speaker >= 0]]
-    return moved
+    def standardise(self, sides: Sides, rows: Indices) -> Floats:
+        """Gives a number for each speaker, whose mean over a subset is that subset's standardised mean."""
+        totals, counts = self.covariate.total_by_speaker(sides, rows)
+        if not self.over_sides:
+            totals, counts = totals / np.maximum(counts, 1), np.minimum(counts, 1)
+        usual_count = counts.sum() / max(np.count_nonzero(counts), 1)
+        if self.deviation <= _ROUNDING_ERROR * abs(self.mean) or not usual_count:  # every speaker is alike
+            return np.zeros(len(totals))
+        return np.asarray((totals - self.mean * counts) / (self.deviation * usual_count))
 
 
-def _effects(places: Slots, seats: Rows, found: list[Covariate], rows: Rows) -> list[NDArray[np.float32]]:
-    """For each slot and seated speaker, what that speaker there adds to each standardised difference."""
-    sides, seated = places.sides, seats != UNSEATED
-    scales = [_scales(sides, covariate, rows) for covariate in found]
-    columns = [covariate.column for covariate, scale in zip(found, scales, strict=True) for _ in scale]
-    sizes = dict.fromkeys(places.subsets, 0)
-    for index, slot in enumerate(places.slots):
-        sizes[slot.subset] += int(np.sum(seats == index))
-    base = "test" if "test" in sizes else places.subsets[0]
-    compared = {}
-    for other in (other for other in sizes if other != base):
-        fixed = places.request.sets_apart(base, other)
-        compared[other] = np.array([column not in fixed for column in columns])
-    # A small reference set cannot be matched closely, and must not spoil the calibration set by trying.
-    weights = {other: min(1.0, sizes[other] / sizes[places.subsets[0]]) for other in compared}
-    profiles: dict[int, Numbers] = {}
+def _list_terms(sides: Sides, covariates: list[Covariate], rows: Indices) -> list[_Term]:
+    terms = []
+    for covariate in covariates:
+        totals, counts = covariate.total_by_speaker(sides, rows)
+        means = totals[counts > 0] / counts[counts > 0]
+        terms.append(_Term(covariate, False, float(np.nanmean(means)), float(np.nanstd(means))))
+        if not covariate.of_speaker:
+            values = covariate.sample(sides, rows)
+            terms.append(_Term(covariate, True, float(np.nanmean(values)), float(np.nanstd(values))))
+    return terms
+
+
+def _compute_effects(eligibility: Eligibility, assignment: Indices, covariates: list[Covariate]) -> Effects:
+    """Computes the effects of the assigned speakers. A difference is one term's, between a subset and the base."""
+    sides, request = eligibility.sides, eligibility.request
+    assigned = assignment != UNASSIGNED
+    terms = _list_terms(sides, covariates, eligibility.gather_sides(assignment, *request.subsets).rows)
+    sizes = dict.fromkeys(request.subsets, 0)
+    for index, slot in enumerate(eligibility.slots):
+        sizes[slot.subset] += int(np.sum(assignment == index))
+    base = "test" if "test" in sizes else request.subsets[0]
+    profiles = {}
+    for pool in {slot.pool for slot in eligibility.slots}:
+        rows = pool.sides.rows[assigned[sides.speaker[pool.sides.rows]]]
+        profiles[pool] = np.column_stack([term.standardise(sides, rows)[assigned] for term in terms])
+
     effects = []
-    for slot in places.slots:
-        if id(slot.pool) not in profiles:
-            theirs = slot.pool.cast.rows[seated[sides.speaker[slot.pool.cast.rows]]]
-            profiles[id(slot.pool)] = _profiles(sides, theirs, found, scales)[seated]
-        share = profiles[id(slot.pool)] * (_UNIT / sizes[slot.subset])
-        signs = {other: (slot.subset == other) - (slot.subset == base) for other in compared}
-        parts = [share[:, keep] * (signs[other] * weights[other]) for other, keep in compared.items()]
+    for slot in eligibility.slots:
+        share = profiles[slot.pool] * (_ONE_DEVIATION / sizes[slot.subset])
+        parts = []
+        for other in request.subsets:
+            if other == base:
+                continue
+            intended = request.find_intended_differences(base, other)
+            matched = np.array([term.covariate.column not in intended for term in terms])
+            # A small reference set cannot be matched closely, and must not spoil the calibration set by trying.
+            weight = min(1.0, sizes[other] / sizes[request.subsets[0]])
+            sign = {other: 1, base: -1}.get(slot.subset, 0)
+            parts.append(share[:, matched] * (sign * weight))
         effects.append(np.rint(np.hstack(parts)).astype(np.float32))
     return effects
 
 
-def _views(sides: Sides, covariate: Covariate, rows: Rows) -> list[tuple[Numbers, Numbers]]:
-    """Each speaker's total and count: once for the speaker as a whole, and once side by side."""
-    if covariate.values is None:
-        counts = sides.per_speaker(rows).astype(np.float64)
-        return [(counts, np.minimum(counts, 1))]
-    values = covariate.values[rows].astype(np.float64)
-    known = ~np.isnan(values)
-    counts = sides.per_speaker(rows[known]).astype(np.float64)
-    totals = np.bincount(sides.speaker[rows[known]], values[known], len(counts)).astype(np.float64)
-    return [(totals / np.maximum(counts, 1), np.minimum(counts, 1)), (totals, counts)]
+@dataclass(frozen=True)
+class _Groups:
+    """The groups of linked speakers that the search may move. An unlinked speaker is a group of one."""
+
+    speakers: Indices
+    of_speaker: Indices  # the group of each of `speakers`
+    size: Indices
+    slot: Indices
+    fits: list[Flags]  # for each slot, the groups whose every member is eligible for it
+    effects: Effects
 
 
-def _scales(sides: Sides, covariate: Covariate, rows: Rows) -> list[tuple[float, float]]:
-    """The mean and the standard deviation in each view."""
-    totals, counts = _views(sides, covariate, rows)[0]
-    samples = [totals[counts > 0]]
-    if covariate.values is not None and not covariate.by_speaker:
-        samples.append(covariate.over(sides, rows))
-    return [(float(np.nanmean(sample)), float(np.nanstd(sample))) for sample in samples]
+def _find_movable_groups(eligibility: Eligibility, assignment: Indices, effects: Effects) -> _Groups:
+    """Groups the assigned speakers. A group that is spread over several slots of its subset stays where it is."""
+    speakers = np.flatnonzero(assignment != UNASSIGNED)
+    _, first_members, group = np.unique(eligibility.groups[speakers], return_index=True, return_inverse=True)
+    slot_of_group = assignment[speakers[first_members]]
+    in_one_slot = np.bincount(group, assignment[speakers] != slot_of_group[group]) == 0
+    order = shuffled(len(first_members), eligibility.request.file.seed, "movable")
+    movable = order[in_one_slot[order]][:MAX_MOVABLE]
+    renumbered = np.full(len(first_members), MISSING)
+    renumbered[movable] = np.arange(len(movable))
+    may_move = renumbered[group] != MISSING
+    speakers, group = speakers[may_move], renumbered[group[may_move]]
+    fits = [
+        np.bincount(group, ~slot.pool.eligible[speakers], len(movable)) == 0 for slot in eligibility.slots
+    ]
+    sums = [np.zeros((len(movable), effect.shape[1]), np.float32) for effect in effects]
+    for total, effect in zip(sums, effects, strict=True):
+        np.add.at(total, group, effect[may_move])
+    return _Groups(speakers, group, np.bincount(group), slot_of_group[movable], fits, sums)
 
 
-def _profiles(
-    sides: Sides, rows: Rows, found: list[Covariate], scales: list[list[tuple[float, float]]]
-) -> Numbers:
-    """A row for each speaker, whose mean over a subset is that subset's standardised mean."""
-    columns = []
-    for covariate, scale in zip(found, scales, strict=True):
-        for (totals, counts), (mean, deviation) in zip(_views(sides, covariate, rows), scale, strict=False):
-            usual = counts.sum() / max(np.count_nonzero(counts), 1)
-            # A deviation at rounding level means that every speaker is alike in this view.
-            alike = deviation <= 1e-9 * abs(mean) or not usual
-            columns.append(0 * totals if alike else (totals - mean * counts) / (deviation * usual))
-    return np.stack(columns, axis=1)
+def _search(slots: list[Slot], groups: _Groups, gaps: Floats, seed: int) -> Indices:
+    """Finds a slot for each group, by tabu search (Glover 1989) for the least cost of the gaps between subsets.
 
-
-def _units(
-    seats: Rows, groups: Rows, eligible: list[Mask], effects: list[NDArray[np.float32]], seed: int
-) -> tuple[_Units, Rows]:
-    """Of the seated speakers. A linked group that fills several slots of its subset stays where it is."""
-    ids, first, unit = np.unique(groups, return_index=True, return_inverse=True)
-    position = seats[first]
-    whole = np.bincount(unit, seats != position[unit]) == 0
-    order = shuffled(len(ids), seed, "movable")
-    movable = order[whole[order]][:MOVABLE]
-    number = np.full(len(ids), -1)
-    number[movable] = np.arange(len(movable))
-    of_speaker = number[unit]
-    members = np.flatnonzero(of_speaker >= 0)
-    fits, summed = [], []
-    for able, effect in zip(eligible, effects, strict=True):
-        fits.append(np.bincount(of_speaker[members], ~able[members], len(movable)) == 0)
-        summed.append(np.zeros((len(movable), effect.shape[1]), np.float32))
-        np.add.at(summed[-1], of_speaker[members], effect[members])
-    return _Units(of_speaker, np.bincount(of_speaker[members]), fits, summed), position[movable]
-
-
-def _search(slots: list[Slot], units: _Units, position: Rows, gap: Numbers, seed: int) -> Rows:
-    """Tabu search (Glover 1989) for the least `_cost`."""
-    routes = [
+    Each step makes the best exchange between two slots, even for the worse. The two groups then rest for a while.
+    """
+    slot_pairs = [
         (a, b)
         for a, b in combinations(range(len(slots)), 2)
-        if slots[a].subset != slots[b].subset and (units.fits[a] & units.fits[b]).any()
+        if slots[a].subset != slots[b].subset and (groups.fits[a] & groups.fits[b]).any()
     ]
-    best, least, found_at = position.copy(), _cost(gap), 0
-    resting = np.zeros(len(position), np.intp)
-    luck = shuffled(STEPS, seed, "search").tolist()
-    for step in range(min(STEPS, 15 * len(position)) if routes else 0):
-        if np.abs(gap).max(initial=0) < GOOD_ENOUGH * _UNIT:
-            return position
-        if step > found_at + PATIENCE:
+    if not slot_pairs:
+        return groups.slot
+    current = groups.slot.copy()
+    best, least_cost, best_step = groups.slot, _compute_cost(gaps), 0
+    rests_until = np.zeros(len(current), np.intp)
+    draws = shuffled(MAX_STEPS, seed, "search")[: STEPS_PER_GROUP * len(current)]
+    for step, draw in enumerate(draws.tolist()):
+        if np.abs(gaps).max(initial=0) < GOOD_ENOUGH * _ONE_DEVIATION:
+            return current
+        if step > best_step + PATIENCE:
             break
-        a, b = routes[luck[step] % len(routes)]
-        free = units.fits[a] & units.fits[b] & (resting <= step)
-        going, coming = (_window(np.flatnonzero(free & (position == slot)), luck[step]) for slot in (a, b))
-        if not len(going) or not len(coming):
+        a, b = slot_pairs[draw % len(slot_pairs)]
+        free = groups.fits[a] & groups.fits[b] & (rests_until <= step)
+        going = _pick_candidates(free & (current == a), draw)
+        coming = _pick_candidates(free & (current == b), draw)
+        after_going = gaps + groups.effects[b][going] - groups.effects[a][going]
+        effect_of_coming = groups.effects[a][coming].astype(np.float64) - groups.effects[b][coming]
+        same_size = groups.size[going, None] == groups.size[coming]
+        if not same_size.any():
             continue
-        after = gap + units.effect[b][going] - units.effect[a][going]
-        back = units.effect[a][coming].astype(np.float64) - units.effect[b][coming]
-        squares = (after * after).sum(axis=1)[:, None] + (back * back).sum(axis=1) + 2 * after @ back.T
-        squares[units.size[going, None] != units.size[coming]] = np.inf
-        flat = squares.ravel()
-        last = min(SHORTLIST, len(flat)) - 1
-        near = np.flatnonzero(np.isfinite(flat) & (flat <= np.partition(flat, last)[last]))[: 4 * SHORTLIST]
-        if not len(near):
-            continue
-        i, k = np.divmod(near, len(coming))
-        costs = _cost(gaps := after[i] + back[k])
-        pick = int(costs.argmin())
-        gap, moved = gaps[pick], [going[i[pick]], coming[k[pick]]]
-        position[moved], resting[moved] = (b, a), step + 2 + luck[step] % 4
-        if costs[pick] < least:
-            best, least, found_at = position.copy(), costs[pick], step
+        i, k = _choose_exchange(after_going, effect_of_coming, same_size)
+        gaps = after_going[i] + effect_of_coming[k]
+        current[going[i]] = b
+        current[coming[k]] = a
+        rests_until[[going[i], coming[k]]] = step + 2 + draw % 4
+        cost = _compute_cost(gaps)
+        if cost < least_cost:
+            best, least_cost, best_step = current.copy(), cost, step
     return best
 
 
-def _cost(gaps: Numbers) -> Numbers:
-    """Fourth powers, which mind the largest difference most. Squares only shortlist, as they are cheaper."""
-    return np.asarray(np.square(np.square(np.rint(gaps / 512))).sum(axis=-1))
+def _pick_candidates(able: Flags, draw: int) -> Indices:
+    groups = np.flatnonzero(able)
+    if len(groups) <= CANDIDATES:
+        return groups
+    return np.roll(groups, draw * CANDIDATES)[:CANDIDATES]
 
 
-def _window(units: Rows, luck: int) -> Rows:
-    return units if len(units) <= CANDIDATES else np.roll(units, luck * CANDIDATES)[:CANDIDATES]
+def _choose_exchange(first: Floats, second: Floats, allowed: Flags) -> tuple[int, int]:
+    """Finds the row of each whose sum costs least. Sums of squares make the shortlist, since they are cheap."""
+    squares = (first * first).sum(axis=1)[:, None] + (second * second).sum(axis=1) + 2 * first @ second.T
+    squares[~allowed] = np.inf
+    last = min(SHORTLIST, squares.size) - 1
+    cutoff = np.partition(squares, last, axis=None)[last]
+    shortlist = np.flatnonzero(allowed & (squares <= cutoff))[: 4 * SHORTLIST]  # ties can make it longer
+    i, k = np.divmod(shortlist, len(second))
+    cheapest = _compute_cost(first[i] + second[k]).argmin()
+    return i[cheapest], k[cheapest]
+
+
+def _compute_cost(gaps: Floats) -> Floats:
+    """Sums fourth powers, which mind the largest difference most."""
+    return np.asarray(np.square(np.square(np.rint(gaps / _COST_GRAIN))).sum(axis=-1))

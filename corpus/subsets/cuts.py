@@ -1,8 +1,13 @@
-"""What an exported clip keeps of a side, and the measures and samples of what it keeps."""
+"""Makes a clip from a side, as a request's [audio] table says: its samples, its timeline and its measures.
 
+`Cutting.blocks` is the one place where a clip's audio is made, for an export and for a case's recordings alike.
+"""
+
+import math
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import cached_property
 from itertools import accumulate
 
@@ -10,20 +15,62 @@ from corpus.audio.edit import kept, resampled, zeroed
 from corpus.audio.frames import Frames
 from corpus.audio.masks import to_ranges, touched
 from corpus.audio.measures import Measures, measure
-from corpus.audio.spans import Range, Span, covered, gaps, total
+from corpus.audio.spans import Range, Span, SpanKind, covered, gaps, total
 from corpus.audio.stream import Samples
 from corpus.subsets.request import Cut
 
 
 @dataclass(frozen=True)
 class Cutting:
-    """`frames` may be None unless `needs_frames(cut)`; `speech` is then unknown too."""
+    """A cut, applied to one side. `frames` may be None unless `needs_frames(cut)`; `speech` is then unknown."""
 
     cut: Cut
     rate: int
     samples: int
     spans: Sequence[Span]
     frames: Frames | None = None
+
+    def blocks(self, whole: Iterable[Samples]) -> Iterator[Samples]:
+        """Makes the clip's samples from the whole side's: it zeroes, cuts, and then resamples.
+
+        Zeroing comes first, so that no later step can spread a name. `whole` is read to its end.
+        """
+        zeros = covered(self.spans, "anonymise", "echo")
+        blocks = iter(whole)
+        if self.cut.edit == "full":  # the other edits cut every span out
+            blocks = zeroed(blocks, zeros)
+        if self.kept != [(0, self.samples)]:
+            blocks = kept(blocks, self.kept)
+        if self.out_rate != self.rate:
+            blocks = resampled(blocks, self.rate, self.out_rate)
+            # The filter rings a little way into each stretch of zeros.
+            blocks = zeroed(blocks, [self._to_out_rate(start, end) for start, end, _ in self.placed(zeros)])
+        return blocks
+
+    def measure_clip(self, whole: Measures) -> Measures:
+        """Gives the clip's measures, from those of the whole side."""
+        if self.cut.crop and self.frames is not None:
+            rows = self.frames.rows[: math.ceil(self.end / self.frames.hop)]
+            whole = measure(replace(self.frames, samples=self.end, rows=rows), self.spans)
+        return replace(
+            whole,
+            seconds=total(self.kept) / self.rate,
+            zeroed_seconds=self._count_seconds("anonymise"),
+            excluded_seconds=self._count_seconds("exclude"),
+        )
+
+    def placed(self, ranges: Iterable[Range]) -> Iterator[tuple[int, int, int]]:
+        """Finds what is kept of these ranges: each piece's start and end in the clip, and its start in the side."""
+        ends = [end for _, end in self.kept]
+        offsets = [0, *accumulate(end - start for start, end in self.kept)]
+        for start, end in ranges:
+            for index in range(bisect_right(ends, start), len(ends)):
+                kept_start, kept_end = self.kept[index]
+                if kept_start >= end:
+                    break
+                first = max(start, kept_start)
+                shift = offsets[index] - kept_start
+                yield first + shift, min(end, kept_end) + shift, first
 
     @property
     def out_rate(self) -> int:
@@ -35,60 +82,32 @@ class Cutting:
         assert self.frames is not None
         outside = ~touched(covered(self.spans), self.frames.hop, len(self.frames.rows))
         ranges = to_ranges(self.frames.speech & outside, self.frames.hop, self.samples)
-        left = round(self.cut.crop * self.rate) if self.cut.crop else self.samples
+        remaining = round(self.cut.crop * self.rate) if self.cut.crop else self.samples
         for index, (start, end) in enumerate(ranges):
-            if end - start >= left:
-                return [*ranges[:index], (start, start + left)]
-            left -= end - start
+            if end - start >= remaining:
+                return [*ranges[:index], (start, start + remaining)]
+            remaining -= end - start
         return ranges
 
     @cached_property
     def end(self) -> int:
+        """Where in the side the clip stops."""
         return self.speech[-1][1] if self.cut.crop and self.speech else self.samples
 
     @cached_property
     def kept(self) -> list[Range]:
-        """On the side's whole timeline."""
+        """The ranges of the side that make up the clip."""
         if self.cut.edit == "speech":
             return self.speech
-        return gaps(covered(self.spans) if self.cut.edit == "edited" else [], self.end)
+        removed = covered(self.spans) if self.cut.edit == "edited" else []
+        return gaps(removed, self.end)
 
-    def placed(self, ranges: Iterable[Range]) -> Iterator[tuple[int, int, int]]:
-        """What is kept of these ranges: start and end in the clip, and start on the whole timeline."""
-        ends = [end for _, end in self.kept]
-        offsets = [0, *accumulate(end - start for start, end in self.kept)]
-        for start, end in ranges:
-            index = bisect_right(ends, start)
-            while index < len(ends) and self.kept[index][0] < end:
-                first, last = max(start, self.kept[index][0]), min(end, ends[index])
-                shift = offsets[index] - self.kept[index][0]
-                yield first + shift, last + shift, first
-                index += 1
+    def _count_seconds(self, kind: SpanKind) -> float:
+        return sum(end - start for start, end, _ in self.placed(covered(self.spans, kind))) / self.rate
 
-    def measures(self, whole: Measures) -> Measures:
-        """Of the clip, given those of the whole side."""
-        if self.cut.crop and self.frames is not None:
-            rows = self.frames.rows[: -(-self.end // self.frames.hop)]
-            whole = measure(replace(self.frames, samples=self.end, rows=rows), self.spans)
-        zeros, excluded = (
-            sum(end - start for start, end, _ in self.placed(covered(self.spans, kind))) / self.rate
-            for kind in ("anonymise", "exclude")
-        )
-        seconds = total(self.kept) / self.rate
-        return replace(whole, seconds=seconds, zeroed_seconds=zeros, excluded_seconds=excluded)
-
-    def blocks(self, whole: Iterable[Samples]) -> Iterator[Samples]:
-        """The clip's samples at `out_rate`. It reads `whole` to the end."""
-        zeros = covered(self.spans, "anonymise", "echo")
-        blocks = zeroed(whole, zeros) if self.cut.edit == "full" else iter(whole)
-        if self.kept != [(0, self.samples)]:
-            blocks = kept(blocks, self.kept)
-        if self.out_rate == self.rate:
-            return blocks
-        # The filter rings a little way into each stretch of zeros.
-        up, down = self.out_rate, self.rate
-        rung = [(start * up // down, -(-end * up // down)) for start, end, _ in self.placed(zeros)]
-        return zeroed(resampled(blocks, self.rate, self.out_rate), rung)
+    def _to_out_rate(self, start: int, end: int) -> Range:
+        """Converts a range, rounding outward."""
+        return start * self.out_rate // self.rate, math.ceil(Fraction(end * self.out_rate, self.rate))
 
 
 def needs_frames(cut: Cut) -> bool:

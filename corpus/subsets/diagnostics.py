@@ -1,5 +1,6 @@
-"""For a request that cannot be met: the single changes that would meet it."""
+"""Says why a request cannot be met, and finds the single changes that would meet it."""
 
+import json
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -7,19 +8,26 @@ from functools import partial
 
 import numpy as np
 
+from corpus.arrays import Floats
 from corpus.dataset.layout import SUBSETS
-from corpus.errors import BadInput, count
+from corpus.errors import BadInput, CorpusError, count
 from corpus.fields.conditions import Condition
-from corpus.subsets.request import Needs, Request, Scoped
-from corpus.subsets.sides import Sides
+from corpus.subsets.assignment import assign_speakers
+from corpus.subsets.eligibility import Cost, Eligibility
+from corpus.subsets.request import MIN_CROP, Needs, Request, Scoped
+from corpus.subsets.sides import MISSING, Sides
 
 MAX_VALUES_TRIED = 12
+MAX_VALUES_OFFERED = 3
 
 Change = tuple[str, Request]
+"""A change as the analyst would write it, and the request with that change."""
 
 
 @dataclass(frozen=True)
 class Relaxation:
+    """A change that would meet a request, and how many speakers would then be eligible."""
+
     change: str
     speakers: int
 
@@ -27,142 +35,217 @@ class Relaxation:
         return f"{self.change} gives {count(self.speakers, 'speaker')}"
 
 
+class Unmet(CorpusError):
+    """A request that the corpus cannot meet, with why, and what would meet it."""
+
+    def __init__(self, reasons: Sequence[str], costs: Sequence[Cost], relaxed: Sequence[Relaxation]) -> None:
+        self.reasons = tuple(reasons)
+        self.costs = tuple(costs)
+        self.relaxations = tuple(relaxed)
+        remedy = "No single change would meet it."
+        if self.relaxations:
+            remedy = "\n  ".join(["Any one of these changes would meet it:", *map(str, self.relaxations)])
+        super().__init__("\n  ".join(["The request cannot be met.", *self.reasons]), remedy)
+        self.args = (self.reasons, self.costs, self.relaxations)  # what a worker process sends back
+
+    def __str__(self) -> str:
+        return f"{self.problem}\n{self.remedy}"
+
+
+def diagnose(eligibility: Eligibility) -> Unmet:
+    """Makes the error for a request whose slots could not be filled."""
+    reasons = list(_list_shortages(eligibility)) or [_explain_overlap(eligibility)]
+    relaxations = _Relaxer(eligibility.sides, eligibility.request).list_relaxations()
+    return Unmet(reasons, eligibility.list_costs(), relaxations)
+
+
+def _list_shortages(eligibility: Eligibility) -> Iterator[str]:
+    for slot in eligibility.slots:
+        eligible = int(slot.pool.eligible.sum())
+        if eligible < slot.least:
+            wanted = count(slot.size, "speaker") if slot.size else "at least 1 speaker"
+            yield f"{slot} needs {wanted}, and {count(eligible, 'qualifies', 'qualify')}."
+    ids = eligibility.sides.speaker_ids
+    for subset in eligibility.request.subsets:
+        qualified = {ids[speaker] for speaker in np.flatnonzero(eligibility.find_pool(subset).eligible)}
+        failing = set(eligibility.request.subset(subset).speakers or ()) - qualified
+        if failing:
+            yield f"[{subset}] names speakers who do not qualify: {', '.join(sorted(failing))}."
+
+
+def _explain_overlap(eligibility: Eligibility) -> str:
+    """Explains why slots that could each be filled cannot all be filled."""
+    unlinked = eligibility.request.replace_key("speakers.linked", "independent")
+    if assign_speakers(Eligibility(eligibility.sides, unlinked)) is not None:
+        return "No split was found that keeps speakers who share a number or handset in one subset."
+    slots = eligibility.slots
+    wanted = count(sum(slot.least for slot in slots), "speaker")
+    each = ", ".join(f"{slot} {slot.size or 'at least 1'} of {slot.pool.eligible.sum()}" for slot in slots)
+    return (
+        f"It needs {wanted}, none in two subsets ({each}), and {eligibility.eligible.sum():,} qualify in all."
+    )
+
+
 @dataclass(frozen=True)
-class _Ladder:
-    """Ever looser forms of one part of a request. Only the first that meets it is worth telling."""
+class _Relaxer:
+    """Tries changes to a request. Each `_try` gives a list: of the relaxation that works, or of none."""
 
-    rungs: Sequence[float]
-    change: Callable[[float], Change]
+    sides: Sides
+    request: Request
 
+    def list_relaxations(self) -> list[Relaxation]:
+        found = []
+        for scoped in self.request.conditions:
+            found += self._relax_condition(scoped)
+        for change in self._list_rule_changes():
+            found += self._try(change)
+        return [*found, *self._lower_needs(), *self._shorten_crops(), *self._shrink_subsets()]
 
-def relaxations(sides: Sides, request: Request, supply: Callable[[Request], int | None]) -> list[Relaxation]:
-    """`supply` gives the number of eligible speakers if a request can be met, and otherwise None."""
-
-    def tried(change: Change) -> list[Relaxation]:
+    def _try(self, change: Change) -> list[Relaxation]:
+        text, changed = change
         try:
-            speakers = supply(change[1])
+            eligibility = Eligibility(self.sides, changed)
         except BadInput:  # a looser condition can give a quota more values than it may have
             return []
-        return [] if speakers is None else [Relaxation(change[0], speakers)]
-
-    def climbed(ladder: _Ladder) -> list[Relaxation]:
-        if not len(ladder.rungs) or not tried(ladder.change(ladder.rungs[-1])):
+        # With `same_day`, a request is met even without trials. That is no help to someone who asked for them.
+        if changed.file.trials.same_day and not self.request.file.trials.same_day:
+            for subset in filter(changed.has_trials, changed.subsets):
+                known_ends, _ = eligibility.rules.find_first_trials(eligibility.find_pool(subset).sides)
+                if not len(known_ends):
+                    return []
+        if assign_speakers(eligibility) is None:
             return []
-        first = bisect_left(ladder.rungs, True, key=lambda rung: bool(tried(ladder.change(rung))))
-        return tried(ladder.change(ladder.rungs[first]))
+        return [Relaxation(text, int(eligibility.eligible.sum()))]
 
-    found = []
-    for scoped in request.conditions:
-        without = tried(_with(request, scoped, None))
+    def _try_ever_looser(
+        self, limits: Sequence[float], change: Callable[[float], Change]
+    ) -> list[Relaxation]:
+        """Finds the first of these ever looser limits that meets the request."""
+        if not limits or not self._try(change(limits[-1])):
+            return []
+        first = bisect_left(limits, True, key=lambda limit: bool(self._try(change(limit))))
+        return self._try(change(limits[first]))
+
+    def _relax_condition(self, scoped: Scoped) -> list[Relaxation]:
+        without = self._try(self._replace_condition(scoped, None))
+        if not without:
+            return []
         if scoped.condition.operator in ("=", "!="):
-            wider = [r for c in _wider(sides, request, scoped) for r in tried(c)] if without else []
-            found += sorted(wider, key=lambda relaxation: -relaxation.speakers)[:3] or without
-        elif without:
-            least = climbed(_bounds(sides, request, scoped))
-            found += least + [r for r in without if not least or r.speakers > least[0].speakers]
-    found += [relaxation for change in _rules(request) for relaxation in tried(change)]
-    return found + [relaxation for ladder in _numbers(sides, request) for relaxation in climbed(ladder)]
+            wider = []
+            for condition in self._admit_one_more_value(scoped.condition):
+                wider += self._try(self._replace_condition(scoped, condition))
+            wider.sort(key=lambda relaxation: -relaxation.speakers)
+            return wider[:MAX_VALUES_OFFERED] or without
+        moved = self._move_bound(scoped)
+        if moved and moved[0].speakers >= without[0].speakers:
+            return moved
+        return moved + without
+
+    def _admit_one_more_value(self, condition: Condition) -> Iterator[Condition]:
+        field = self.request.fields.column(condition.column)
+        if field.type not in ("choice", "language") or not condition.values:
+            return
+        coded = self.sides.encode(condition.column)
+        refused = coded.codes[~self.sides.match(condition) & (coded.codes != MISSING)]
+        codes, sizes = np.unique(refused, return_counts=True)
+        commonest = codes[np.argsort(-sizes, kind="stable")[:MAX_VALUES_TRIED]]
+        for value in coded.values.take(commonest).to_pylist():
+            if condition.operator == "=":
+                values = (*condition.values, value)
+            else:
+                values = tuple(other for other in condition.values if other != value)
+            if values:
+                yield replace(condition, values=values)
+
+    def _move_bound(self, scoped: Scoped) -> list[Relaxation]:
+        column = scoped.condition.column
+        kind = self.request.fields.column(column).type
+        if kind == "time":
+            return []
+        refused = self.sides.to_numbers(column)[~self.sides.match(scoped.condition)]
+        is_minimum = scoped.condition.operator in (">=", ">")
+        bounds = _round_down(refused) if is_minimum else [-bound for bound in _round_down(-refused)]
+
+        def change(bound: float) -> Change:
+            value = int(bound) if kind == "integer" else bound + 0.0  # never shown as -0
+            return self._replace_condition(scoped, Condition(column, ">=" if is_minimum else "<=", (value,)))
+
+        return self._try_ever_looser(bounds, change)
+
+    def _list_rule_changes(self) -> Iterator[Change]:
+        file = self.request.file
+        if not file.trials.same_day and not file.trials.min_gap_days:
+            yield self._set("trials", "same_day", True)
+        if file.trials.different_numbers:
+            yield self._set("trials", "different_numbers", False)
+        for name in file.trials.same:
+            yield self._set("trials", "same", [other for other in file.trials.same if other != name])
+        for subset in filter(self.request.quota, SUBSETS):
+            changed = self.request.replace_key(f"{subset}.quota", {})
+            needs_size = subset == "calibration" and file.calibration.replicates > 1
+            size = changed.size(subset)
+            if size != 0 and not (size == "rest" and needs_size):
+                yield f"[{subset}] without its quota", changed
+        if file.speakers.linked == "together":
+            yield self._set("speakers", "linked", "independent")
+
+    def _lower_needs(self) -> Iterator[Relaxation]:
+        gaps = range(self.request.file.trials.min_gap_days)[::-1]
+        yield from self._try_ever_looser(gaps, partial(self._set, "trials", "min_gap_days"))
+        for table in ("speakers", *SUBSETS):
+            needs: Needs = getattr(self.request.file, table)
+            for key, least in (("min_sides", needs.min_sides), ("min_days", needs.min_days)):
+                if least:
+                    yield from self._try_ever_looser(range(least - 1, 0, -1), partial(self._set, table, key))
+
+    def _shorten_crops(self) -> Iterator[Relaxation]:
+        audio = self.request.file.audio
+        cuts = {"audio": audio, "audio.known": audio.known, "audio.questioned": audio.questioned}
+        for table, cut in cuts.items():
+            if cut.crop:
+                lengths = _round_down(self.sides.to_numbers("net_seconds"))
+                shorter = [seconds for seconds in lengths if MIN_CROP <= seconds < cut.crop]
+                yield from self._try_ever_looser(shorter, partial(self._set, table, "crop"))
+
+    def _shrink_subsets(self) -> Iterator[Relaxation]:
+        def count_down_from(size: int) -> range:
+            return range(min(size - 1, len(self.sides.speaker_ids)), 0, -1)
+
+        for subset in SUBSETS:
+            size = getattr(self.request.file.speakers, subset)
+            quota = self.request.subset(subset).quota
+            if not quota and isinstance(size, int):
+                yield from self._try_ever_looser(
+                    count_down_from(size), partial(self._set, "speakers", subset)
+                )
+            for name, counts in quota.items():
+                largest = counts if isinstance(counts, int) else max(counts.values())
+                yield from self._try_ever_looser(
+                    count_down_from(largest), partial(self._cap_quota, subset, name)
+                )
+
+    def _replace_condition(self, old: Scoped, new: Condition | None) -> Change:
+        others = tuple(scoped for scoped in self.request.conditions if scoped is not old)
+        if new is None:
+            return f"[{old.scope}] without {old.condition}", replace(self.request, conditions=others)
+        return f"[{old.scope}] {new}", replace(self.request, conditions=(*others, Scoped(old.scope, new)))
+
+    def _set(self, table: str, key: str, value: object) -> Change:
+        shown = f"{value:g}" if isinstance(value, float) else json.dumps(value, ensure_ascii=False).lower()
+        return f"[{table}] {key} = {shown}", self.request.replace_key(f"{table}.{key}", value)
+
+    def _cap_quota(self, subset: str, name: str, most: float) -> Change:
+        counts = self.request.subset(subset).quota[name]
+        capped = most if isinstance(counts, int) else {value: min(n, most) for value, n in counts.items()}
+        changed = self.request.replace_key(f"{subset}.quota", {name: capped})
+        text = f"[{subset}] a quota of at most {most} for each {name}"
+        return text, changed.replace_key(f"speakers.{subset}", None)
 
 
-def _with(request: Request, old: Scoped, new: Condition | None) -> Change:
-    others = tuple(scoped for scoped in request.conditions if scoped is not old)
-    if new is None:
-        return f"[{old.scope}] without {old.condition}", replace(request, conditions=others)
-    return f"[{old.scope}] {new}", replace(request, conditions=(*others, Scoped(old.scope, new)))
-
-
-def _wider(sides: Sides, request: Request, scoped: Scoped) -> Iterator[Change]:
-    """The condition with one more value let in."""
-    condition = scoped.condition
-    if request.fields.column(condition.column).type not in ("choice", "language") or not condition.values:
-        return
-    coded = sides.coded(condition.column)
-    sizes = np.bincount(coded.codes[~sides.matching(condition) & (coded.codes >= 0)])
-    for code in np.argsort(-sizes, kind="stable")[: min(np.count_nonzero(sizes), MAX_VALUES_TRIED)]:
-        value = coded.values[code].as_py()
-        if condition.operator == "=":
-            yield _with(request, scoped, replace(condition, values=(*condition.values, value)))
-        elif others := tuple(other for other in condition.values if other != value):
-            yield _with(request, scoped, replace(condition, values=others))
-
-
-def _bounds(sides: Sides, request: Request, scoped: Scoped) -> _Ladder:
-    condition = scoped.condition
-    sign = 1 if condition.operator in (">=", ">") else -1
-    rungs: list[float] = []
-    if request.fields.column(condition.column).type != "time":
-        failing = sides.numbers(condition.column)[~sides.matching(condition)]
-        rungs = [sign * rung + 0.0 for rung in _round_numbers_below(sign * failing)]
-    whole = request.fields.column(condition.column).type == "integer"
-
-    def change(bound: float) -> Change:
-        value = int(bound) if whole else bound
-        return _with(request, scoped, Condition(condition.column, ">=" if sign > 0 else "<=", (value,)))
-
-    return _Ladder(rungs, change)
-
-
-def _round_numbers_below(values: np.ndarray) -> list[float]:
-    """Each value rounded down, to a whole number or else to two digits; the largest first."""
+def _round_down(values: Floats) -> list[float]:
+    """Rounds down to whole numbers, or to two digits below 10. Gives each result once, the largest first."""
     values = values[np.isfinite(values)]
-    scale = 10 ** np.clip(1 - np.floor(np.log10(np.maximum(np.abs(values), 1e-6))), 0, None)
+    magnitude = np.floor(np.log10(np.maximum(np.abs(values), 1e-6)))
+    scale = 10 ** np.maximum(1 - magnitude, 0)
     rounded: list[float] = np.unique(np.floor(values * scale) / scale)[::-1].tolist()
     return rounded
-
-
-def _set(request: Request, path: str, value: object) -> Change:
-    table, key = path.rsplit(".", 1)
-    shown = f"{value:g}" if isinstance(value, float) else str(value).lower().replace("'", '"')
-    shown = f'"{shown}"' if isinstance(value, str) else shown
-    return f"[{table}] {key} = {shown}", request.setting(path, value)
-
-
-def _rules(request: Request) -> Iterator[Change]:
-    trials = request.file.trials
-    if not trials.same_day and not trials.min_gap_days:
-        yield _set(request, "trials.same_day", True)
-    if trials.different_numbers:
-        yield _set(request, "trials.different_numbers", False)
-    for name in trials.same:
-        yield _set(request, "trials.same", [other for other in trials.same if other != name])
-    for subset in (subset for subset in SUBSETS if request.subset(subset).quota):
-        unbound = request.setting(f"{subset}.quota", {})
-        replicated = subset == "calibration" and request.file.calibration.replicates > 1
-        if (size := unbound.size(subset)) != 0 and not (size == "rest" and replicated):
-            yield f"[{subset}] without its quota", unbound
-    if request.file.speakers.linked == "together":
-        yield _set(request, "speakers.linked", "independent")
-
-
-def _numbers(sides: Sides, request: Request) -> Iterator[_Ladder]:
-    def lower(path: str, value: int | None, least: int, most: int = 1 << 30) -> _Ladder:
-        return _Ladder(range(min((value or 0) - 1, most), least - 1, -1), partial(_set, request, path))
-
-    yield lower("trials.min_gap_days", request.file.trials.min_gap_days, 0)
-    for table in ("speakers", *SUBSETS):
-        needs: Needs = getattr(request.file, table)
-        yield lower(f"{table}.min_sides", needs.min_sides, 1)
-        yield lower(f"{table}.min_days", needs.min_days, 1)
-    audio = request.file.audio
-    for table, cut in (
-        ("audio", audio),
-        ("audio.known", audio.known),
-        ("audio.questioned", audio.questioned),
-    ):
-        if cut.crop:
-            shorter = [s for s in _round_numbers_below(sides.numbers("net_seconds")) if 0.1 <= s < cut.crop]
-            yield _Ladder(shorter, partial(_set, request, f"{table}.crop"))
-    for subset in SUBSETS:
-        size, most = getattr(request.file.speakers, subset), len(sides.speaker_ids)
-        if not (quotas := request.subset(subset).quota) and isinstance(size, int):
-            yield lower(f"speakers.{subset}", size, 1, most)
-        for name, counts in quotas.items():
-            largest = counts if isinstance(counts, int) else max(counts.values())
-            yield _Ladder(range(min(largest - 1, most), 0, -1), partial(_quota, request, subset, name))
-
-
-def _quota(request: Request, subset: str, name: str, most: float) -> Change:
-    counts = request.subset(subset).quota[name]
-    lowered = most if isinstance(counts, int) else {value: min(n, most) for value, n in counts.items()}
-    changed = request.setting(f"{subset}.quota", {name: lowered}).setting(f"speakers.{subset}", None)
-    return f"[{subset}] a quota of at most {most} for each {name}", changed

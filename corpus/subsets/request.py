@@ -1,13 +1,17 @@
-"""A request, checked against a corpus's fields."""
+"""Reads a request, and checks it against a corpus's fields.
 
+The models up to `RequestFile` are the file's tables. Their names and docstrings go into request.schema.json.
+"""
+
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
-import pydantic
 from pydantic import BaseModel, BeforeValidator, ConfigDict, WithJsonSchema, model_validator
+from pydantic import Field as Key
 
 from corpus.dataset.layout import SUBSETS
 from corpus.dataset.reader import Role
@@ -17,40 +21,57 @@ from corpus.fields.declarations import PSEUDONYMS, Field, Fields, Value
 from corpus.fields.values import parse_value
 from corpus.formats.toml import read_toml, validated
 
-MAX_REPLICATES = 200
-
 Edit = Literal["edited", "full", "speech"]
 Pairing = Literal["all", "halves", "none"]
 Linked = Literal["together", "independent"]
+Scope = Literal["population", "sides", "known", "questioned"]
+
+SCOPES: tuple[Scope, ...] = get_args(Scope)
+ROLES: tuple[Role, ...] = get_args(Role)
+SIDES_PER_SPEAKER = "sides"
+MAX_REPLICATES = 200
+MIN_CROP = 0.1
+_LARGEST = 10**9
+_IDENTIFYING = ("start", "annotator", "verifier", *PSEUDONYMS)
+
+Source = Path | Mapping[str, Any]
+"""A request file, or the same as data."""
+FindCode = Callable[[Field, str], str]
+"""Gives the hash under which the corpus stores a value of a field of type `code`."""
+Model = TypeVar("Model", bound=BaseModel)
 
 
-def _one_of(choices: object) -> BeforeValidator:
+def _require_one_of(choices: object) -> BeforeValidator:
     def check(value: object) -> str:
-        if (typed := str(value).strip().casefold()) not in get_args(choices):
+        typed = str(value).strip().casefold()
+        if typed not in get_args(choices):
             raise ValueError(f'cannot be "{value}". {did_you_mean(typed, get_args(choices))}')
         return typed
 
     return BeforeValidator(check)
 
 
-def _size(value: object) -> int | str:
+def _parse_size(value: object) -> int | str:
     typed = str(value).strip().casefold().removesuffix(".0")
-    if typed != "rest" and not (typed.isascii() and typed.isdigit() and len(typed) < 10):
+    if typed == "rest":
+        return typed
+    if not re.fullmatch("[0-9]{1,9}", typed):
         raise ValueError(f'write a number of speakers, or "rest", not "{value}".')
-    return typed if typed == "rest" else int(typed)
+    return int(typed)
 
 
-def _number(value: object) -> object:
+def _refuse_boolean(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("write a number, not true or false.")
     return value
 
 
-def _listed(value: object) -> list[str]:
-    return [str(item).strip() for item in (value if isinstance(value, list) else [value])]
+def _parse_names(value: object) -> list[str]:
+    names = value if isinstance(value, list) else [value]
+    return [str(name).strip() for name in names]
 
 
-def _quota(value: object) -> object:
+def _check_quota_form(value: object) -> object:
     example = "as in { region = 5 } or { region = { north = 5, south = 8 } }"
     if not isinstance(value, dict) or len(value) > 1:
         raise ValueError(f"a quota is on one field, {example}.")
@@ -61,6 +82,7 @@ def _quota(value: object) -> object:
     return value
 
 
+# What the JSON Schema says of a condition. `read_request` checks it against the corpus's fields.
 _VALUE = {"type": ["string", "number", "boolean"]}
 _VALUES = {"anyOf": [_VALUE, {"type": "array", "items": _VALUE, "minItems": 1}]}
 _BOUNDS = {
@@ -70,10 +92,10 @@ _BOUNDS = {
 }
 
 Conditions = dict[str, Annotated[Any, WithJsonSchema({"anyOf": [*_VALUES["anyOf"], _BOUNDS]})]]
-Whole = Annotated[int, pydantic.Field(ge=0, le=10**9), BeforeValidator(_number)]
-Positive = Annotated[int, pydantic.Field(ge=1, le=10**9), BeforeValidator(_number)]
-Size = Annotated[Annotated[int, pydantic.Field(ge=0)] | Literal["rest"], BeforeValidator(_size)]
-Names = Annotated[list[str], BeforeValidator(_listed, list[str | int] | str | int)]
+Whole = Annotated[int, Key(ge=0, le=_LARGEST), BeforeValidator(_refuse_boolean)]
+Positive = Annotated[int, Key(ge=1, le=_LARGEST), BeforeValidator(_refuse_boolean)]
+Size = Annotated[Annotated[int, Key(ge=0)] | Literal["rest"], BeforeValidator(_parse_size)]
+Names = Annotated[list[str], BeforeValidator(_parse_names, list[str | int] | str | int)]
 
 
 class _Table(BaseModel):
@@ -81,7 +103,7 @@ class _Table(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _any_spelling(cls, data: object) -> object:
+    def _normalise_keys(cls, data: object) -> object:
         if not isinstance(data, dict):
             raise ValueError("this is a table: write its name in [brackets], with its keys below.")
         spelled = {"_".join(str(key).casefold().replace("-", " ").split()): data[key] for key in data}
@@ -91,15 +113,11 @@ class _Table(BaseModel):
 
 
 class Needs(_Table):
-    min_sides: Positive | None = pydantic.Field(
-        default=None, description="Only speakers with this many matching sides"
-    )
-    max_sides: Positive | None = pydantic.Field(
-        default=None, description="Take at most this many sides of a speaker"
-    )
-    min_days: Positive | None = pydantic.Field(
-        default=None, description="Only speakers heard on this many days"
-    )
+    """What a speaker must have to be in a subset."""
+
+    min_sides: Positive | None = Key(default=None, description="Only speakers with this many matching sides")
+    max_sides: Positive | None = Key(default=None, description="Take at most this many sides of a speaker")
+    min_days: Positive | None = Key(default=None, description="Only speakers heard on this many days")
 
 
 class Speakers(Needs):
@@ -108,8 +126,8 @@ class Speakers(Needs):
     calibration: Size = "rest"
     test: Size = "rest"
     reference: Size = 0
-    leave_out: Names = pydantic.Field(default=[], description="Ids of speakers who must be in no subset")
-    linked: Annotated[Linked, _one_of(Linked)] = pydantic.Field(
+    leave_out: Names = Key(default=[], description="Ids of speakers who must be in no subset")
+    linked: Annotated[Linked, _require_one_of(Linked)] = Key(
         default="together", description="Whether speakers who share a number or handset stay in one subset"
     )
 
@@ -117,8 +135,8 @@ class Speakers(Needs):
 class Subset(Needs):
     """What one subset needs beyond, or instead of, what [speakers] says."""
 
-    speakers: Names | None = pydantic.Field(default=None, description="Ids of the subset's speakers")
-    quota: Annotated[dict[str, int | dict[str, int]], BeforeValidator(_quota)] = pydantic.Field(
+    speakers: Names | None = Key(default=None, description="Ids of the subset's speakers")
+    quota: Annotated[dict[str, int | dict[str, int]], BeforeValidator(_check_quota_form)] = Key(
         default={}, description="Speakers for each value of one field"
     )
 
@@ -126,29 +144,27 @@ class Subset(Needs):
 class Calibration(Subset):
     """What the calibration subset needs, and how often it is drawn."""
 
-    replicates: Annotated[int, pydantic.Field(ge=1, le=MAX_REPLICATES), BeforeValidator(_number)] = (
-        pydantic.Field(default=1, description="Random calibration sets for the one test set")
+    replicates: Annotated[int, Key(ge=1, le=MAX_REPLICATES), BeforeValidator(_refuse_boolean)] = Key(
+        default=1, description="Random calibration sets for the one test set"
     )
 
 
 class Trials(_Table):
     """Which pairs of sides are trials."""
 
-    pairing: Annotated[Pairing, _one_of(Pairing)] = "all"
-    same: Names = pydantic.Field(default=["sex"], description="Fields on which both ends of a trial agree")
-    same_day: bool = pydantic.Field(default=False, description="Allow same-speaker trials within a day")
-    different_numbers: bool = pydantic.Field(
+    pairing: Annotated[Pairing, _require_one_of(Pairing)] = "all"
+    same: Names = Key(default=["sex"], description="Fields on which both ends of a trial agree")
+    same_day: bool = Key(default=False, description="Allow same-speaker trials within a day")
+    different_numbers: bool = Key(
         default=False, description="Same-speaker trials only across telephone numbers"
     )
-    min_gap_days: Whole = pydantic.Field(
-        default=0, description="Same-speaker trials only this many days apart"
-    )
+    min_gap_days: Whole = Key(default=0, description="Same-speaker trials only this many days apart")
 
 
 class Balance(_Table):
     """What the subsets are matched on."""
 
-    on: Names | None = pydantic.Field(
+    on: Names | None = Key(
         default=None, description='Fields, measures and "sides". By default, all that vary'
     )
 
@@ -156,13 +172,11 @@ class Balance(_Table):
 class Cut(_Table):
     """How a side becomes an audio file."""
 
-    edit: Annotated[Edit, _one_of(Edit)] = "edited"
-    crop: Annotated[float, pydantic.Field(ge=0.1, le=86400), BeforeValidator(_number)] | None = (
-        pydantic.Field(default=None, description="Stop after this many seconds of the party's speech")
+    edit: Annotated[Edit, _require_one_of(Edit)] = "edited"
+    crop: Annotated[float, Key(ge=MIN_CROP, le=86400), BeforeValidator(_refuse_boolean)] | None = Key(
+        default=None, description="Stop after this many seconds of the party's speech"
     )
-    rate: Annotated[int, pydantic.Field(ge=4000, le=192000)] | None = pydantic.Field(
-        default=None, description="Samples a second"
-    )
+    rate: Annotated[int, Key(ge=4000, le=192000)] | None = Key(default=None, description="Samples a second")
 
 
 class Audio(Cut):
@@ -171,7 +185,7 @@ class Audio(Cut):
     known: Cut = Cut()
     questioned: Cut = Cut()
 
-    def cut(self, role: Literal["known", "questioned"]) -> Cut:
+    def cut(self, role: Role) -> Cut:
         general = self.model_dump(exclude={"known", "questioned"})
         return Cut(**general | getattr(self, role).model_dump(exclude_unset=True))
 
@@ -179,16 +193,14 @@ class Audio(Cut):
 class RequestFile(_Table):
     """The conditions of a case, and the subsets wanted for it."""
 
-    purpose: str = pydantic.Field(
+    purpose: str = Key(
         default="", max_length=2000, description="Why. It is copied into the export: name nobody"
     )
-    seed: Annotated[int, pydantic.Field(ge=0, lt=2**63), BeforeValidator(_number)] = 0
-    population: Conditions = pydantic.Field(default={}, description="Conditions on speakers")
-    sides: Conditions = pydantic.Field(default={}, description="Conditions on every side")
-    known: Conditions = pydantic.Field(default={}, description="Conditions on the known end of a trial")
-    questioned: Conditions = pydantic.Field(
-        default={}, description="Conditions on the questioned end of a trial"
-    )
+    seed: Annotated[int, Key(ge=0, lt=2**63), BeforeValidator(_refuse_boolean)] = 0
+    population: Conditions = Key(default={}, description="Conditions on speakers")
+    sides: Conditions = Key(default={}, description="Conditions on every side")
+    known: Conditions = Key(default={}, description="Conditions on the known end of a trial")
+    questioned: Conditions = Key(default={}, description="Conditions on the questioned end of a trial")
     speakers: Speakers = Speakers()
     calibration: Calibration = Calibration()
     test: Subset = Subset()
@@ -196,15 +208,6 @@ class RequestFile(_Table):
     trials: Trials = Trials()
     balance: Balance = Balance()
     audio: Audio = Audio()
-
-
-Scope = Literal["population", "sides", "known", "questioned"]
-SCOPES: tuple[Scope, ...] = ("population", "sides", "known", "questioned")
-ROLES: tuple[Role, ...] = ("known", "questioned")
-SIDES_PER_SPEAKER = "sides"
-_PRIVATE = ("start", "annotator", "verifier", *PSEUDONYMS)
-
-Stored = Callable[[Field, str], str]
 
 
 @dataclass(frozen=True)
@@ -231,12 +234,17 @@ class Request:
     fields: Fields
     conditions: tuple[Scoped, ...]
 
+    @property
+    def subsets(self) -> list[str]:
+        """Those that are to have speakers."""
+        return [subset for subset in SUBSETS if self.size(subset) != 0]
+
     def subset(self, name: str) -> Subset:
         subset: Subset = getattr(self.file, name)
         return subset
 
     def size(self, subset: str) -> int | Literal["rest"] | None:
-        """None where a quota decides it."""
+        """Gives a subset's number of speakers, or None where a quota decides it."""
         table = self.subset(subset)
         if subset not in self.file.speakers.model_fields_set:
             if table.quota:
@@ -247,62 +255,77 @@ class Request:
         return size
 
     def needs(self, subset: str) -> Needs:
-        tables = (self.subset(subset), self.file.speakers)
-        return Needs(
-            **{key: getattr(tables[0], key) or getattr(tables[1], key) for key in Needs.model_fields}
-        )
+        """Gives a subset's own needs, and those of [speakers] where it has none."""
+        general = self.file.speakers.model_dump(include=set(Needs.model_fields))
+        own = self.subset(subset).model_dump(include=set(Needs.model_fields), exclude_none=True)
+        return Needs(**general | own)
 
     def needs_trial(self, subset: str) -> bool:
+        """Tells whether each of a subset's speakers must have a same-speaker trial."""
         return self.has_trials(subset) and not self.file.trials.same_day
 
     def has_trials(self, subset: str) -> bool:
         return subset != "reference" and self.file.trials.pairing != "none"
 
     def quota(self, subset: str) -> Quota | None:
-        for name, counts in self.subset(subset).quota.items():
+        for name, counts in self.subset(subset).quota.items():  # at most one
             field = self.fields.column(name)
             if isinstance(counts, int):
                 return Quota(field, counts)
             return Quota(field, {parse_value(field, value): count for value, count in counts.items()})
         return None
 
-    def sets_apart(self, one: str, other: str) -> set[str]:
-        """What the request itself makes different between two subsets. Matching it would distort the split."""
-        fixed = {quota.field.name for subset in (one, other) if (quota := self.quota(subset))}
-        return fixed if self.needs(one) == self.needs(other) else fixed | {SIDES_PER_SPEAKER}
-
     def cut(self, role: Role) -> Cut:
         return self.file.audio.cut(role)
 
-    def identifies(self, column: str) -> bool:
-        """Whether a condition on it holds a date, a name or a pseudonym that no export may."""
-        return self.fields.column(column).name in _PRIVATE
+    def conditions_in(self, *scopes: Scope) -> list[Condition]:
+        return [scoped.condition for scoped in self.conditions if scoped.scope in scopes]
 
-    def parted(self) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
-        """The request as JSON data: what an export may hold, and the conditions that it may not."""
+    def allows(self, column: str, value: Value) -> bool:
+        """Tells whether the conditions let a side with this value of a choice be either end of a trial."""
+        for role in ROLES:
+            conditions = [
+                one for one in self.conditions_in("population", "sides", role) if one.column == column
+            ]
+            if all((value in one.values) == (one.operator == "=") for one in conditions):
+                return True
+        return False
+
+    def find_intended_differences(self, one: str, other: str) -> set[str]:
+        """Finds the columns on which the request itself makes two subsets differ. Those are not balanced."""
+        quotas = (self.quota(one), self.quota(other))
+        columns = {quota.field.name for quota in quotas if quota}
+        if self.needs(one) != self.needs(other):
+            columns.add(SIDES_PER_SPEAKER)
+        return columns
+
+    def identifies(self, column: str) -> bool:
+        """Tells whether a condition on a column holds a date, a name or a pseudonym, which no export may."""
+        return self.fields.column(column).name in _IDENTIFYING
+
+    def split_off_identifying(self) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+        """Gives the request as JSON data in two parts: what an export may hold, and the conditions that it may not."""
         data = self.file.model_dump(mode="json", exclude_unset=True)
         withheld: dict[str, dict[str, Any]] = {}
         for scope in SCOPES:
-            for key in [key for key in data.get(scope, ()) if self.identifies(key)]:
-                withheld.setdefault(scope, {})[key] = data[scope].pop(key)
+            for key in list(data.get(scope, ())):
+                if self.identifies(key):
+                    withheld.setdefault(scope, {})[key] = data[scope].pop(key)
         return data, withheld
 
-    def setting(self, path: str, value: object) -> "Request":
-        """The same request with one rule changed, as in `setting("trials.same_day", True)`."""
-
-        def changed(model: Any, keys: list[str]) -> BaseModel:
-            inner = changed(getattr(model, keys[0]), keys[1:]) if keys[1:] else value
-            copy: BaseModel = model.model_copy(update={keys[0]: inner})
-            return copy
-
-        return replace(self, file=changed(self.file, path.split(".")))  # type: ignore[arg-type]
+    def replace_key(self, path: str, value: object) -> "Request":
+        """Gives the same request with one key changed, as in `replace_key("trials.same_day", True)`."""
+        return replace(self, file=_replace_key(self.file, path, value))
 
 
-def read_request(source: Path | Mapping[str, Any], fields: Fields, stored: Stored | None = None) -> Request:
-    """From a file, or the same as data. `stored` gives a code's hash, which replaces its text."""
-    data, name = (read_toml(source), source) if isinstance(source, Path) else (dict(source), "The request")
-    if not data and isinstance(source, Path):
-        raise BadInput(f"{source} is empty. `corpus request new` writes a request to start from.")
+def read_request(source: Source, fields: Fields, find_code: FindCode | None = None) -> Request:
+    """Reads a request, and reports all its faults together. A code's text is replaced by its hash."""
+    if isinstance(source, Path):
+        name, data = str(source), read_toml(source)
+        if not data:
+            raise BadInput(f"{source} is empty. `corpus request new` writes a request to start from.")
+    else:
+        name, data = "The request", dict(source)
     file = validated(RequestFile, data, name)
     problems: list[str] = []
 
@@ -318,11 +341,11 @@ def read_request(source: Path | Mapping[str, Any], fields: Fields, stored: Store
         table = getattr(file, scope)
         for key in table:
             with checking(f"{scope}.{key}"):
-                found = _conditions(scope, key, table[key], fields)
-                if stored and (field := fields.column(key)).type == "code":
-                    table[key] = _hashed(table[key], field, stored)
-                    found = _conditions(scope, key, table[key], fields)
-                conditions += [Scoped(scope, condition) for condition in found]
+                parsed = _parse_conditions(scope, key, table[key], fields)
+                if find_code and fields.column(key).type == "code":
+                    table[key] = _hash_codes(table[key], fields.column(key), find_code)
+                    parsed = _parse_conditions(scope, key, table[key], fields)
+                conditions += parsed
     request = Request(file, fields, tuple(conditions))
     with checking("trials"):
         _check_trials(request)
@@ -331,7 +354,7 @@ def read_request(source: Path | Mapping[str, Any], fields: Fields, stored: Store
     for subset in SUBSETS:
         with checking(subset):
             _check_subset(request, subset)
-    if not problems and all(request.size(subset) == 0 for subset in SUBSETS):
+    if not problems and not request.subsets:
         problems.append("speakers: every subset is 0, which leaves nothing to export.")
     if problems:
         raise Problems(f"{name} cannot be used:", problems)
@@ -339,27 +362,37 @@ def read_request(source: Path | Mapping[str, Any], fields: Fields, stored: Store
 
 
 def request_text(data: Mapping[str, Any]) -> str:
-    """A request's data as TOML."""
+    """Writes a request's data as TOML."""
     import tomlkit
 
     return tomlkit.dumps(data)
 
 
-def _conditions(scope: Scope, key: str, wanted: object, fields: Fields) -> tuple[Condition, ...]:
+def _replace_key(model: Model, path: str, value: object) -> Model:
+    key, _, rest = path.partition(".")
+    if rest:
+        value = _replace_key(getattr(model, key), rest, value)
+    return model.model_copy(update={key: value})
+
+
+def _parse_conditions(scope: Scope, key: str, written: object, fields: Fields) -> list[Scoped]:
     field = fields.column(key)
     if scope == "population" and field.owner != "speaker":
         raise BadInput(f"{field.name} describes a side and not a speaker. Put it under [sides].")
-    if not (conditions := conditions_from({key: wanted}, fields)):
+    conditions = conditions_from({key: written}, fields)
+    if not conditions:
         raise BadInput("give min, max or not.")
-    return conditions
+    return [Scoped(scope, condition) for condition in conditions]
 
 
-def _hashed(wanted: object, field: Field, stored: Stored) -> object:
-    if isinstance(wanted, dict):
-        return {key: _hashed(value, field, stored) for key, value in wanted.items()}
-    if isinstance(wanted, list):
-        return [_hashed(value, field, stored) for value in wanted]
-    return "" if wanted == "" else stored(field, str(parse_value(field, str(wanted))))
+def _hash_codes(written: object, field: Field, find_code: FindCode) -> object:
+    if isinstance(written, dict):
+        return {key: _hash_codes(value, field, find_code) for key, value in written.items()}
+    if isinstance(written, list):
+        return [_hash_codes(value, field, find_code) for value in written]
+    if written == "":  # a missing label
+        return ""
+    return find_code(field, str(parse_value(field, str(written))))
 
 
 def _check_trials(request: Request) -> None:
@@ -381,7 +414,8 @@ def _check_balance(request: Request) -> None:
 
 
 def _check_subset(request: Request, subset: str) -> None:
-    needs, size = request.needs(subset), request.size(subset)
+    needs = request.needs(subset)
+    size = request.size(subset)
     if size == 0 and request.subset(subset).model_fields_set:
         raise BadInput(f"it has no speakers. Give it some under [speakers], or remove [{subset}].")
     if needs.max_sides and size != 0:

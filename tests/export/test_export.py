@@ -19,15 +19,15 @@ from corpus.custody.seal import plan_seal, seal
 from corpus.dataset.reader import Export
 from corpus.errors import BadInput, Damaged, NotAllowed, Stale
 from corpus.export.history import list_exports
-from corpus.export.plan import plan
+from corpus.export.plan import make_plan
 from corpus.export.reproduce import reproduce
 from corpus.export.write import export
 from corpus.records.changes import Edit, save_edits
 from corpus.records.labels import to_stored_value
 from corpus.store import log, tables
 from corpus.subsets.cuts import Cutting
+from corpus.subsets.diagnostics import Unmet
 from corpus.subsets.request import Cut
-from corpus.subsets.selection import Unmet
 from tests import builders
 from tests.export.conftest import NAME, TONE
 
@@ -93,7 +93,7 @@ def test_a_side_cut_two_ways_has_a_row_and_a_file_for_each_and_measures_of_that_
 
 def test_a_side_with_too_little_speech_for_the_crop_does_not_leave_shorter(small):
     with pytest.raises(Unmet, match=r"\[audio\] crop = \d"):
-        plan(small, {"audio": {"crop": 30}})
+        make_plan(small, {"audio": {"crop": 30}})
 
 
 def test_at_another_rate_a_name_is_still_exactly_zero(small, built, tmp_path):
@@ -124,7 +124,7 @@ def test_the_manifest_holds_the_corpus_id_and_the_head_of_the_log(small, tmp_pat
 
 def test_planning_writes_nothing(small):
     before = head(small)
-    assert plan(small, {}).selection.counts["test"].speakers == 3
+    assert make_plan(small, {}).selection.counts["test"].speakers == 3
     assert head(small) == before
 
 
@@ -197,7 +197,7 @@ def test_a_code_leaves_only_as_its_hash_and_one_that_matches_nothing_is_refused(
     with builders.join(small, "analyst") as analyst:
         assert reproduce(analyst, tmp_path / "out").same
         with pytest.raises(BadInput, match="stored as a hash"):
-            plan(analyst, {"sides": {"session": {"not": "Jo's kitchen"}}})
+            make_plan(analyst, {"sides": {"session": {"not": "Jo's kitchen"}}})
 
 
 def test_a_telephone_number_that_is_not_a_pseudonym_is_refused(delivered):
@@ -212,9 +212,9 @@ def test_a_telephone_number_that_is_not_a_pseudonym_is_refused(delivered):
 def test_a_mistyped_speaker_to_leave_out_is_refused_with_the_nearest(small, built):
     speaker = builders.side_of(small, built.calls[0][0]).speaker
     with pytest.raises(BadInput, match=f'Did you mean "{speaker}"'):
-        plan(small, {"speakers": {"leave_out": [speaker + "0"]}})
+        make_plan(small, {"speakers": {"leave_out": [speaker + "0"]}})
     with pytest.raises(BadInput, match=r"no speaker \d{6}\.$"):
-        plan(small, {"speakers": {"leave_out": [speaker[:5] + str((int(speaker[5]) + 1) % 10)]}})
+        make_plan(small, {"speakers": {"leave_out": [speaker[:5] + str((int(speaker[5]) + 1) % 10)]}})
 
 
 def test_a_purpose_stays_text_in_the_datasheet(small, tmp_path):

@@ -11,9 +11,10 @@ from itertools import combinations, product
 import pyarrow as pa
 import pytest
 
+from corpus.subsets.diagnostics import Unmet
 from corpus.subsets.request import read_request
-from corpus.subsets.selection import Unmet, select
-from corpus.subsets.trials import trial_batches
+from corpus.subsets.selection import select
+from corpus.subsets.trials import list_trials
 from tests.subsets.tables import FIRST_NOON, REGIONS, fields, side_table, sides_of, speakers_of, trials_of
 
 SUBSETS = ("calibration", "test", "reference")
@@ -194,7 +195,7 @@ def test_row_order_changes_nothing(cases):
 
 def test_the_size_of_a_block_changes_nothing(cases):
     for (_, data, selection), block in product(cases[:30], (1, 200)):
-        batches = trial_batches(selection.rules, selection.casts["test"], data["seed"], block)
+        batches = list_trials(selection.rules, selection.subsets["test"], data["seed"], block)
         assert [row for batch in batches for row in batch.to_pylist()] == trials_of(selection, "test")
 
 

@@ -1,11 +1,13 @@
+import random
 import re
 from datetime import timedelta
 
 import pytest
 
 from corpus.errors import BadInput
+from corpus.subsets.diagnostics import Unmet
 from corpus.subsets.request import read_request
-from corpus.subsets.selection import Unmet, cautions
+from corpus.subsets.selection import list_warnings
 from tests.subsets.tables import FIRST_NOON, chosen, fields, request, sides_of, speakers, speakers_of
 
 
@@ -163,6 +165,19 @@ def test_a_named_speaker_who_does_not_qualify_is_named():
         chosen(speakers(4) + speakers(1, 1, first=4), "[test]\nspeakers = [100000, 100004]")
 
 
+def test_a_subset_that_is_drawn_from_an_empty_list_of_speakers_is_unmet():
+    with pytest.raises(Unmet, match="test needs 2 speakers, and 0 qualify"):
+        chosen(speakers(6), "[speakers]\ntest = 2\n[test]\nspeakers = []")
+
+
+def test_a_long_chain_of_shared_numbers_and_handsets_is_one_group():
+    order = random.Random(0).sample(range(50), 50)
+    rows = speakers(4, first=50)
+    for place, speaker in enumerate(order):
+        rows += speakers(1, first=speaker, number=f"n{place // 2}", imei=f"h{(place + 1) // 2}")
+    assert [len(group) for group in chosen(rows, "[speakers]\ncalibration = 0").linked] == [50]
+
+
 def test_max_sides_keeps_a_side_from_each_day_first():
     rows = speakers(1, 9, start=FIRST_NOON) + [
         {"speaker": "100000", "start": FIRST_NOON + timedelta(n)} for n in (3, 5)
@@ -179,11 +194,13 @@ def test_replicates_leave_the_test_set_as_it_is():
 
 
 def test_there_is_a_warning_below_30_speakers():
-    assert [warning.split(".")[0] for warning in cautions(chosen(speakers(59)))] == [
+    assert [warning.split(".")[0] for warning in list_warnings(chosen(speakers(59)))] == [
         "The calibration subset has 29 speakers"
     ]
 
 
 def test_a_language_that_no_side_has_gets_a_warning_with_the_nearest():
     selection = chosen(speakers(60, language="nld-t"), "[sides]\nlanguage = { not = 'nld-r' }")
-    assert cautions(selection) == ('[sides] No verified side has language = nld-r. Did you mean "nld-t"?',)
+    assert list_warnings(selection) == (
+        '[sides] No verified side has language = nld-r. Did you mean "nld-t"?',
+    )

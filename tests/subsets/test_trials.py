@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from corpus.subsets.selection import Unmet
+from corpus.subsets.diagnostics import Unmet
 from tests.subsets.tables import ZONE, chosen, sides_of, speakers, trials_of
 
 ALL_TEST = "[speakers]\ncalibration = 0\n"
