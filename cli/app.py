@@ -1,4 +1,4 @@
-"""The `corpus` command: gathers the commands, and turns refusals into messages and exit codes."""
+"""Gathers the commands of `corpus`, and turns refusals into messages and exit codes."""
 
 import gc
 import os
@@ -17,9 +17,12 @@ from corpus.cli.options import PANELS
 from corpus.errors import CorpusError
 from corpus.interrupts import interruptible
 
+_EXIT_CLOSED_PIPE = 141  # as a shell reports SIGPIPE
+
 
 class Commands(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
+        """Lists the commands in the order of the panels of --help."""
         panels = {name: getattr(command, "rich_help_panel", None) for name, command in self.commands.items()}
         order = {panel: index for index, panel in enumerate(PANELS)}
         return sorted(panels, key=lambda name: order.get(str(panels[name]), len(order)))
@@ -37,21 +40,21 @@ class Commands(TyperGroup):
         except BrokenPipeError:
             # The reader has what it wanted. Python would complain again when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            raise typer.Exit(141) from None
+            raise typer.Exit(_EXIT_CLOSED_PIPE) from None
         except (CorpusError, OSError) as error:
             from corpus.cli.output import note
 
-            note(_message(error))
+            note(_describe_error(error))
             raise typer.Exit(1) from None
 
 
-def _message(error: Exception) -> str:
+def _describe_error(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     return str(error)
 
 
-def _version(wanted: bool) -> None:
+def _print_version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
 
@@ -64,7 +67,7 @@ app = typer.Typer(name="corpus", cls=Commands, no_args_is_help=True, pretty_exce
 
 
 @app.callback()
-def options(
+def declare_options(
     directory: Annotated[
         Path | None,
         typer.Option(
@@ -74,7 +77,7 @@ def options(
         ),
     ] = None,
     version: Annotated[
-        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
     """Build a pseudonymised corpus of recorded calls, and validate speaker recognition on it."""

@@ -1,6 +1,7 @@
-"""The options that commands on an export share."""
+"""Declares the panels of --help and the options that several commands share, and turns those into values."""
 
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -27,6 +28,12 @@ class Form(StrEnum):
     json = "json"
 
 
+class Order(StrEnum):
+    dmy = "dmy"
+    mdy = "mdy"
+    ymd = "ymd"
+
+
 Format = Annotated[Form, typer.Option("--format", case_sensitive=False, help="How to print the result.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")]
 Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why. It is kept, encrypted, with the log entry.")]
@@ -38,21 +45,83 @@ Where = Annotated[
         help='Only sides that match, as in language=tur,nld-t or "net_seconds>=30". Repeat it for more.',
     ),
 ]
+Out = Annotated[Path, typer.Argument(metavar="OUT", help="An export's folder.")]
+Model = Annotated[
+    str,
+    typer.Option(
+        "--model",
+        metavar="M",
+        help="baseline, a WeSpeaker-style .onnx file, or module:function for any model in Python.",
+    ),
+]
+
+_sheet_option = partial(typer.Option, rich_help_panel="Reading the sheet")
+Column = Annotated[
+    list[str] | None,
+    _sheet_option(
+        "--column",
+        metavar="HEADER=COLUMN",
+        help='What a header means, as in "A-number=calling_number". Repeat it for more.',
+    ),
+]
+Mapping = Annotated[
+    Path | None, _sheet_option("--mapping", metavar="FILE", help="Headers saved by --save-mapping.")
+]
+SaveMapping = Annotated[
+    Path | None,
+    _sheet_option("--save-mapping", metavar="FILE", help="Save the mapped headers for next time."),
+]
+Dates = Annotated[
+    Order | None,
+    _sheet_option(
+        "--dates",
+        case_sensitive=False,
+        help="The order of day, month and year, where the dates do not show it.",
+    ),
+]
+Worksheet = Annotated[
+    str | None, _sheet_option("--worksheet", metavar="NAME", help="Which worksheet of a workbook.")
+]
+Encoding = Annotated[
+    str | None,
+    _sheet_option(
+        "--encoding",
+        metavar="NAME",
+        help="Such as cp1254, for text that is neither Unicode nor in the region's code page.",
+    ),
+]
+
+_work_option = partial(typer.Option, rich_help_panel="Spreading the work")
+Scheduler = Annotated[
+    str | None,
+    _work_option(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="Use this Dask cluster. Its workers must find the export at the same path.",
+    ),
+]
+Jobs = Annotated[
+    int | None,
+    _work_option(
+        "--jobs", "-j", min=1, max=4096, metavar="N", help="Sides at a time. Otherwise one on each core."
+    ),
+]
 
 
 def example(*commands: str) -> str:
-    """A command's epilog."""
+    """Makes a command's epilog."""
     return "\n\n".join(f"Example: {command}" for command in commands)
 
 
 def corpus_folder(context: typer.Context) -> Path:
+    """Finds the corpus that `-C`, CORPUS_DIR or the working folder names."""
     from corpus.store.settings import find_folder
 
     return find_folder(context.find_root().params["directory"])
 
 
 def open_corpus(context: typer.Context) -> "Corpus":
-    """The corpus that `-C`, CORPUS_DIR or the working folder names. It closes with the command."""
+    """Opens the corpus until the command ends."""
     from corpus.store.corpus import Corpus
 
     return context.with_resource(Corpus.open(corpus_folder(context)))
@@ -64,65 +133,6 @@ def conditions(where: list[str] | None, corpus: "Corpus") -> list["Condition"]:
     return [parse_condition(text, corpus.fields) for text in where or ()]
 
 
-_PANEL = "Reading the sheet"
-
-
-class Order(StrEnum):
-    dmy = "dmy"
-    mdy = "mdy"
-    ymd = "ymd"
-
-
-Column = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--column",
-        metavar="HEADER=COLUMN",
-        help='What a header means, as in "A-number=calling_number". Repeat it for more.',
-        rich_help_panel=_PANEL,
-    ),
-]
-Mapping = Annotated[
-    Path | None,
-    typer.Option(
-        "--mapping", metavar="FILE", help="Headers saved by --save-mapping.", rich_help_panel=_PANEL
-    ),
-]
-SaveMapping = Annotated[
-    Path | None,
-    typer.Option(
-        "--save-mapping",
-        metavar="FILE",
-        help="Save the mapped headers for next time.",
-        rich_help_panel=_PANEL,
-    ),
-]
-Dates = Annotated[
-    Order | None,
-    typer.Option(
-        "--dates",
-        case_sensitive=False,
-        help="The order of day, month and year, where the dates do not show it.",
-        rich_help_panel=_PANEL,
-    ),
-]
-Worksheet = Annotated[
-    str | None,
-    typer.Option(
-        "--worksheet", metavar="NAME", help="Which worksheet of a workbook.", rich_help_panel=_PANEL
-    ),
-]
-Encoding = Annotated[
-    str | None,
-    typer.Option(
-        "--encoding",
-        metavar="NAME",
-        help="Such as cp1254, for text that is neither Unicode nor in the region's code page.",
-        rich_help_panel=_PANEL,
-    ),
-]
-
-
 def sheet_options(
     column: list[str] | None,
     mapping: Path | None,
@@ -132,44 +142,12 @@ def sheet_options(
     encoding: str | None,
     region: str | None = None,
 ) -> "SheetOptions":
+    """Gathers the options for reading a sheet, and saves its mapping if that was asked for."""
     from corpus.formats.headers import parse_mapping, read_mapping, write_mapping
     from corpus.formats.tables import SheetOptions
 
-    columns = (read_mapping(mapping, region) if mapping else {}) | parse_mapping(column or ())
+    columns = read_mapping(mapping, region) if mapping else {}
+    columns |= parse_mapping(column or ())
     if save_mapping:
         write_mapping(save_mapping, columns, region)
     return SheetOptions(columns, dates.value if dates else None, worksheet, encoding, region)
-
-
-_SCORES_PANEL = "Spreading the work"
-
-Out = Annotated[Path, typer.Argument(metavar="OUT", help="An export's folder.")]
-Model = Annotated[
-    str,
-    typer.Option(
-        "--model",
-        metavar="M",
-        help="baseline, a WeSpeaker-style .onnx file, or module:function for any model in Python.",
-    ),
-]
-Scheduler = Annotated[
-    str | None,
-    typer.Option(
-        "--scheduler",
-        metavar="ADDRESS",
-        help="Use this Dask cluster. Its workers must find the export at the same path.",
-        rich_help_panel=_SCORES_PANEL,
-    ),
-]
-Jobs = Annotated[
-    int | None,
-    typer.Option(
-        "--jobs",
-        "-j",
-        min=1,
-        max=4096,
-        metavar="N",
-        help="Sides at a time. Otherwise one on each core.",
-        rich_help_panel=_SCORES_PANEL,
-    ),
-]

@@ -1,4 +1,4 @@
-"""Results to standard output; progress and messages to standard error. Users' text stays text."""
+"""Prints results to standard output, and progress and messages to standard error. Users' text stays text."""
 
 import csv
 import json
@@ -19,53 +19,44 @@ from corpus.text import printable, to_cell
 _ROWS_THAT_SET_WIDTHS = 5000
 _FREE_TEXT = ("file", "speaker_name", "remarks")
 _SECONDS_BETWEEN_DRAWINGS = 0.1
+_BOLD = "\x1b[1m{}\x1b[0m"
 
 
 def say(text: object = "") -> None:
-    print(_lines(text))
+    """Prints a result."""
+    print(_escape_lines(text))
 
 
 def note(text: object) -> None:
+    """Prints a message that is no part of the result."""
     sys.stdout.flush()
-    print(_lines(text), file=sys.stderr)
+    print(_escape_lines(text), file=sys.stderr)
 
 
 def ask(question: str, flag: str) -> str:
-    """One line of answer. `flag` is what a script passes instead."""
+    """Asks for one line of answer. `flag` is what a script passes instead."""
     print(printable(question), end=" ", file=sys.stderr, flush=True)
-    if not (answer := sys.stdin.readline()):
+    answer = sys.stdin.readline()
+    if not answer:
         raise CorpusError(f"\nNobody answered, so nothing was changed. In a script, pass {flag}.")
     return answer.strip()
 
 
 def confirm(question: str, yes: bool) -> None:
-    """Returns only if the user agrees."""
+    """Asks for agreement unless `yes` gives it, and raises without it."""
     if not yes and ask(f"{question} [y/N]", "--yes").casefold() not in ("y", "yes"):
         raise CorpusError("Nothing was changed.")
 
 
 def show_rows(columns: Sequence[str], rows: Iterable[Sequence[object]], form: Form = Form.table) -> None:
     """Streams rows, so that a million of them take no more memory than a few."""
-    if form is Form.csv:
-        writer = csv.writer(sys.stdout, lineterminator="\n")
-        free = [name in _FREE_TEXT for name in columns]
-        writer.writerows(
-            [to_cell(cell, free[at]) if isinstance(cell, str) else cell for at, cell in enumerate(row)]
-            for row in chain([columns], rows)
-        )
-    elif form is Form.json:
-        encode = json.JSONEncoder(default=_json_value).encode
-        sys.stdout.write("[")
-        for index, row in enumerate(rows):
-            sys.stdout.write((",\n " if index else "") + encode(dict(zip(columns, row, strict=True))))
-        print("]")
-    else:
-        _show_table(columns, iter(rows))
+    show = {Form.table: _show_table, Form.csv: _show_csv, Form.json: _show_json}[form]
+    show(columns, iter(rows))
 
 
 @contextmanager
 def progress_bar(description: str) -> Iterator[Progress]:
-    """A bar that appears at the first report, and only on a terminal. The work goes on if that terminal goes."""
+    """Shows a bar from the first report on, if there is a terminal. The work goes on if that terminal goes."""
     if not sys.stderr.isatty():
         yield no_progress
         return
@@ -101,27 +92,44 @@ def progress_bar(description: str) -> Iterator[Progress]:
             bar.stop()
 
 
+def _show_csv(columns: Sequence[str], rows: Iterator[Sequence[object]]) -> None:
+    free = [name in _FREE_TEXT for name in columns]
+    csv.writer(sys.stdout, lineterminator="\n").writerows(
+        [to_cell(cell, free[at]) if isinstance(cell, str) else cell for at, cell in enumerate(row)]
+        for row in chain([columns], rows)
+    )
+
+
+def _show_json(columns: Sequence[str], rows: Iterator[Sequence[object]]) -> None:
+    encode = json.JSONEncoder(default=_spell_for_json).encode
+    sys.stdout.write("[")
+    for index, row in enumerate(rows):
+        separator = ",\n " if index else ""
+        sys.stdout.write(separator + encode(dict(zip(columns, row, strict=True))))
+    print("]")
+
+
 def _show_table(columns: Sequence[str], rows: Iterator[Sequence[object]]) -> None:
     first = list(islice(rows, _ROWS_THAT_SET_WIDTHS))
     by_column = list(zip(columns, *first, strict=True))
-    widths = [max(_width(_cell(value)) for value in values) for values in by_column]
+    widths = [max(_measure_width(_spell(value)) for value in values) for values in by_column]
     numeric = [any(type(value) in (int, float) for value in values) for values in by_column]
 
-    def line(row: Sequence[object]) -> str:
+    def align(row: Sequence[object]) -> str:
         cells = []
-        for value, width, right in zip(row, widths, numeric, strict=True):
-            text = _cell(value)
-            space = " " * (width - _width(text))
-            cells.append(space + text if right else text + space)
+        for text, width, to_the_right in zip(map(_spell, row), widths, numeric, strict=True):
+            space = " " * (width - _measure_width(text))
+            cells.append(space + text if to_the_right else text + space)
         return "  ".join(cells).rstrip()
 
-    print(f"\x1b[1m{line(columns)}\x1b[0m" if sys.stdout.isatty() else line(columns))
-    sys.stdout.writelines(line(row) + "\n" for row in chain(first, rows))
+    header = align(columns)
+    print(_BOLD.format(header) if sys.stdout.isatty() else header)
+    sys.stdout.writelines(align(row) + "\n" for row in chain(first, rows))
     if not first:
         note("(none)")
 
 
-def _cell(value: object) -> str:
+def _spell(value: object) -> str:
     if isinstance(value, str):
         return printable(value)
     if value is None:
@@ -135,13 +143,13 @@ def _cell(value: object) -> str:
     return printable(str(value))
 
 
-def _width(text: str) -> int:
+def _measure_width(text: str) -> int:
     return len(text) if text.isascii() else cell_len(text)
 
 
-def _json_value(value: object) -> str:
+def _spell_for_json(value: object) -> str:
     return value.isoformat() if isinstance(value, datetime) else str(value)
 
 
-def _lines(text: object) -> str:
+def _escape_lines(text: object) -> str:
     return "\n".join(map(printable, str(text).split("\n")))

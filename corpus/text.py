@@ -1,4 +1,4 @@
-"""Keeps users' text from being obeyed by a terminal, or obeyed or altered by a spreadsheet."""
+"""Keeps users' text from being obeyed by a terminal or altered by a spreadsheet, and compares names."""
 
 import json
 import re
@@ -28,7 +28,7 @@ class Verbatim(str):
 
 
 def printable(text: str) -> str:
-    """Control characters spelled out, as in `\\x1b`."""
+    """Spells out control characters, as in `\\x1b`."""
     if text.isprintable():
         return text
     return _OBEYED.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
@@ -62,20 +62,20 @@ def from_cell(cell: str) -> str:
     return cell
 
 
+def readings(text: str) -> set[str]:
+    """Gives all that a listing of this text can read back as. None of them is a change that somebody made."""
+    # Release 0.1.0 spelled out control characters without marking the cell, and marked no apostrophe.
+    old_cell = MARK + text if text.lstrip().startswith(_FORMULA_STARTS) else text
+    without_mark = to_cell(text).removeprefix(MARK)  # some spreadsheets drop it
+    return {text, from_cell(printable(old_cell).strip()), from_cell(without_mark)}
+
+
+def name_key(name: str) -> str:
+    """Gives the form in which names are compared: those of cases, and of the speakers in one case."""
+    return " ".join(normalize("NFKC", name).casefold().split())
+
+
 def _looks_like_a_value(text: str) -> bool:
     if _KEPT_NUMBER.fullmatch(text):
         return False
     return bool(_NUMBER_OR_DATE.fullmatch(text) or _OTHER_VALUE.fullmatch(text))
-
-
-def readings(text: str) -> set[str]:
-    """Gives all that a listing of this text can read back as. None of them is a change that somebody made."""
-    # Release 0.1.0 spelled out control characters without marking the cell, and marked no apostrophe.
-    as_in_old_listings = printable(MARK + text if text.lstrip().startswith(_FORMULA_STARTS) else text)
-    without_mark = to_cell(text).removeprefix(MARK)  # some spreadsheets drop it
-    return {text, from_cell(as_in_old_listings.strip()), from_cell(without_mark)}
-
-
-def name_key(name: str) -> str:
-    """Two names of cases, or of speakers in one case, are the same if these are."""
-    return " ".join(normalize("NFKC", name).casefold().split())

@@ -1,4 +1,4 @@
-"""`python -m corpus.schemas.generate` writes the JSON Schemas from the models that read those files."""
+"""Writes the JSON Schemas from the models that read those files: `python -m corpus.schemas.generate`."""
 
 import json
 from pathlib import Path
@@ -13,15 +13,16 @@ from corpus.subsets.request import RequestFile
 MODELS: dict[str, type[BaseModel]] = {"fields": FieldsFile, "request": RequestFile, "manifest": Manifest}
 
 
-class _Plain(GenerateJsonSchema):
+class _Untitled(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: object) -> bool:
         return False
 
 
 def schema_files() -> dict[Path, str]:
+    """Gives the text that each schema's file should have."""
     files = {}
     for name, model in MODELS.items():
-        schema = {"$schema": _Plain.schema_dialect, **model.model_json_schema(schema_generator=_Plain)}
+        schema = {"$schema": _Untitled.schema_dialect, **model.model_json_schema(schema_generator=_Untitled)}
         files[Path(__file__).with_name(f"{name}.schema.json")] = json.dumps(schema, indent=2) + "\n"
     return files
 

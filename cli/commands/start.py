@@ -1,5 +1,10 @@
-"""`corpus init` and `corpus whoami`."""
+"""Declares the commands to start with: `corpus demo`, `corpus init` and `corpus whoami`."""
 
+import shlex
+import shutil
+import sys
+from contextlib import AbstractContextManager
+from itertools import count
 from pathlib import Path
 from typing import Annotated
 
@@ -15,20 +20,17 @@ def demo(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to build it.")] = Path("demo"),
 ) -> None:
     """Build a small corpus from synthetic voices, export it and validate a recogniser on it."""
-    import shlex
-    from contextlib import AbstractContextManager
-    from itertools import count
-
     from corpus.cli.output import note, progress_bar, say
     from corpus.demo.build import build_demo
     from corpus.parallel import Progress
 
-    def step(name: str) -> AbstractContextManager[Progress]:
+    def start_step(name: str) -> AbstractContextManager[Progress]:
         note(f"{name} ...")
         return progress_bar(name)
 
-    made = build_demo(folder, step)
-    out = next(path for number in count(2) if not (path := folder / f"export-{number}").exists())
+    made = build_demo(folder, start_step)
+    exports = (folder / f"export-{number}" for number in count(2))
+    out = next(path for path in exports if not path.exists())
     say(f"The demo corpus is in {folder}. Its voices are synthetic, and its labels and numbers are made up.")
     say(f"  the calls and sheets that went in   {made.delivery}")
     say(f"  calibration and test sets           {made.out}")
@@ -42,18 +44,7 @@ def demo(
         ["plan", made.request],
         ["export", made.request, out, "--audio"],
     ):
-        say("  " + shlex.join([_command(), "-C", str(folder), *map(str, arguments)]))
-
-
-def _command() -> str:
-    """How to call this installation, whose virtual environment may not be active."""
-    import shutil
-    import sys
-
-    own = shutil.which("corpus", path=Path(sys.executable).parent) or shutil.which(sys.argv[0]) or "corpus"
-    if own == shutil.which("corpus"):
-        return "corpus"
-    return str(Path(own).relative_to(Path.cwd())) if Path.cwd() in Path(own).parent.parents else own
+        say("  " + shlex.join([_spell_command(), "-C", str(folder), *map(str, arguments)]))
 
 
 @app.command(rich_help_panel=START, epilog=example("corpus init lab --region GB --timezone Europe/London"))
@@ -73,8 +64,6 @@ def init(
     name: Annotated[str | None, typer.Option(help="Your name in the log. Otherwise your login name.")] = None,
 ) -> None:
     """Make an empty corpus, with you as its manager."""
-    from shlex import quote
-
     from corpus.cli.advice import advise_backup, advise_password
     from corpus.cli.output import note, say
     from corpus.formats.fields_file import read_fields
@@ -87,7 +76,7 @@ def init(
         say(f"Made the corpus {folder}, with {corpus.me.name} as its manager.")
         advise_password(database)
         advise_backup(corpus)
-    note(f"Next: corpus -C {quote(str(folder))} ingest FOLDER --sheet FILE")
+    note(f"Next: corpus -C {shlex.quote(str(folder))} ingest FOLDER --sheet FILE")
 
 
 @app.command(rich_help_panel=START, epilog=example("corpus whoami --key"))
@@ -108,3 +97,13 @@ def whoami(
     say(f"identity  {identity.path}\nkey       {identity.public}")
     me = open_corpus(context).me
     say(f"name      {me.name}\nrole      {me.role}\nlanguages {', '.join(me.languages) or '-'}")
+
+
+def _spell_command() -> str:
+    """Says how to call this installation, whose virtual environment may not be active."""
+    own = shutil.which("corpus", path=Path(sys.executable).parent) or shutil.which(sys.argv[0])
+    if own is None or own == shutil.which("corpus"):
+        return "corpus"
+    if Path.cwd() in Path(own).parent.parents:
+        return str(Path(own).relative_to(Path.cwd()))
+    return own

@@ -1,1 +1,1 @@
-"""A small corpus of synthetic voices."""
+"""Builds a small corpus of synthetic voices."""

@@ -20,14 +20,14 @@ from corpus.store.creation import create_corpus, is_in_use
 from corpus.validation.folder import validate
 
 Steps = Callable[[str], AbstractContextManager[Progress]]
-"""Told the name of each step, and gives what its progress is reported to."""
+"""Takes the name of each step, and gives what its progress is reported to."""
 
 _NOTICE = "Everything in this folder is synthetic: no voice, number or case is real. `corpus demo` made it.\n"
 
 
 @dataclass(frozen=True)
 class Demo:
-    """The corpus is `folder`. Its plain files lie inside it, which would never do for real calls."""
+    """Where a demo's files are. The plain ones lie inside the corpus, which would never do for real calls."""
 
     folder: Path
 
@@ -53,11 +53,11 @@ class Demo:
 
 
 def build_demo(folder: Path, step: Steps = lambda _: nullcontext(no_progress)) -> Demo:
-    """Nothing is ever deleted: a demo that was interrupted is finished, and a finished one is left as it is."""
+    """Builds a demo, or finishes one that was interrupted. It deletes nothing."""
     demo = Demo(folder)
-    with _open(demo) as corpus:
+    with _open_or_create(demo) as corpus:
         if not demo.out.exists():
-            _fill(corpus, demo, step)
+            _fill_corpus(corpus, demo, step)
             with step("Exporting") as progress:
                 export(corpus, demo.request, demo.out, audio=True, progress=progress)
     if not demo.report.exists():
@@ -66,7 +66,7 @@ def build_demo(folder: Path, step: Steps = lambda _: nullcontext(no_progress)) -
     return demo
 
 
-def _open(demo: Demo) -> Corpus:
+def _open_or_create(demo: Demo) -> Corpus:
     if demo.notice.is_file():
         return Corpus.open(demo.folder)
     if demo.folder.exists() and (not demo.folder.is_dir() or is_in_use(demo.folder)):
@@ -76,7 +76,7 @@ def _open(demo: Demo) -> Corpus:
     return corpus
 
 
-def _fill(corpus: Corpus, demo: Demo, step: Steps) -> None:
+def _fill_corpus(corpus: Corpus, demo: Demo, step: Steps) -> None:
     with step("Synthesising calls") as progress:
         write_delivery(demo.delivery, progress)
     with step("Ingesting") as progress:

@@ -1,1 +1,1 @@
-"""Fields, their values, and conditions on them."""
+"""Declares fields, and parses their values and the conditions on them."""

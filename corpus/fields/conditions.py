@@ -1,10 +1,10 @@
-"""One condition model for `--where` and for requests, on SQL and on Arrow."""
+"""Parses the conditions of `--where` and of requests, and applies them in SQL and in Arrow alike."""
 
 import operator
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Literal, cast
 from zoneinfo import ZoneInfo
 
@@ -19,13 +19,17 @@ Operator = Literal["=", "!=", ">=", "<=", ">", "<"]
 
 _ORDER = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _BOUNDS: dict[str, Operator] = {"min": ">=", "max": "<=", "not": "!="}
+_YES_OR_NO = {True: "yes", False: "no"}
 _DIALLED = re.compile(r"[\d\W]+")
 _SYNTAX = re.compile(r"\s*([\w -]+?)\s*(>=|<=|!=|==|=|>|<)\s*(.*?)\s*", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class Condition:
-    """Without values, `=` means "is missing" and `!=` "is present". A missing label matches nothing else."""
+    """A test of one column. Without values, `=` means "is missing" and `!=` means "is present".
+
+    A missing label matches nothing else.
+    """
 
     column: str
     operator: Operator
@@ -34,10 +38,11 @@ class Condition:
     def __str__(self) -> str:
         if not self.values:
             return f"{self.column} is {'missing' if self.operator == '=' else 'present'}"
-        return f"{self.column} {self.operator} {', '.join(map(_show, self.values))}"
+        shown = (f"{value:.12g}" if isinstance(value, float) else str(value) for value in self.values)
+        return f"{self.column} {self.operator} {', '.join(shown)}"
 
     def test(self, column: Any, missing: Any, among: Callable[[list[Any]], Any]) -> Any:
-        """The condition as an expression. SQLAlchemy and Arrow overload the same operators."""
+        """Builds the condition as an expression. SQLAlchemy and Arrow overload the same operators."""
         if not self.values:
             return missing if self.operator == "=" else ~missing
         if self.operator in _ORDER:
@@ -46,7 +51,7 @@ class Condition:
         return listed if self.operator == "=" else ~missing & ~listed
 
     def mask(self, table: "pa.Table") -> "pa.ChunkedArray":
-        """True for each row that matches, and never null."""
+        """Tells for each row whether it matches, never with a null."""
         import pyarrow.acero as acero
         import pyarrow.compute as pc
 
@@ -57,43 +62,50 @@ class Condition:
 
 
 def parse_condition(text: str, fields: Fields) -> Condition:
-    if not (match := _SYNTAX.fullmatch(text)):
+    """Parses a condition as `--where` takes it."""
+    match = _SYNTAX.fullmatch(text)
+    if not match:
         raise BadInput(
             f'"{text}" is not a condition. Write language=tur,nld-t or "net_seconds>=30", in quotes.'
         )
-    sign = cast(Operator, match[2].replace("==", "="))
-    listed = [match[3]] if sign in _ORDER else match[3].split(",") if match[3] else []
-    return _condition(fields.column(match[1]), sign, listed, fields.zone)
+    name, written_sign, values = match.groups()
+    sign = cast(Operator, written_sign.replace("==", "="))
+    texts = values.split(",") if values else []
+    if sign in _ORDER:
+        texts = [values]  # a comma is then a decimal mark
+    return _make_condition(fields.column(name), sign, texts, fields.zone)
 
 
 def conditions_from(table: Mapping[str, object], fields: Fields) -> tuple[Condition, ...]:
-    """A request's table: a value, a list, `{ min, max, not }`, or "" for a missing label."""
+    """Parses a request's table, which gives each field a value, a list, `{ min, max, not }`, or "" for none."""
     conditions = []
     for name, wanted in table.items():
         field = fields.column(name)
         signed: list[tuple[Operator, object]] = [("=", wanted)]
         if isinstance(wanted, Mapping):
-            signed = [(_bound(name, key), value) for key, value in wanted.items()]
+            signed = [(_parse_bound(name, key), value) for key, value in wanted.items()]
         for sign, value in signed:
             if value == [] or isinstance(value, Mapping) or (sign in _ORDER and isinstance(value, list)):
                 raise BadInput(f"{name} needs a value, a list of values, or min, max or not with a value.")
-            listed = value if isinstance(value, list) else [] if value == "" else [value]
-            conditions.append(_condition(field, sign, map(_as_typed, listed), fields.zone))
+            conditions.append(_make_condition(field, sign, _spell_values(value), fields.zone))
     return tuple(conditions)
 
 
-def _bound(name: str, key: str) -> Operator:
+def _parse_bound(name: str, key: str) -> Operator:
     if key.casefold() not in _BOUNDS:
         raise BadInput(f'{name} has an unknown key "{key}". {did_you_mean(key, _BOUNDS)}')
     return _BOUNDS[key.casefold()]
 
 
-def _as_typed(value: object) -> str:
-    return ("yes" if value else "no") if isinstance(value, bool) else str(value)
+def _spell_values(wanted: object) -> list[str]:
+    """Gives a request's value or list as it would be typed."""
+    if wanted == "":
+        return []
+    values = wanted if isinstance(wanted, list) else [wanted]
+    return [_YES_OR_NO[value] if isinstance(value, bool) else str(value) for value in values]
 
 
-def _condition(field: Field, sign: Operator, listed: Iterable[str], zone: str) -> Condition:
-    texts = list(listed)
+def _make_condition(field: Field, sign: Operator, texts: list[str], zone: str) -> Condition:
     if sign in _ORDER and (field.type not in ("integer", "number", "time") or not texts):
         raise BadInput(
             f"{field.name} cannot be compared with {sign}: that takes a numeric field and a value."
@@ -104,23 +116,20 @@ def _condition(field: Field, sign: Operator, listed: Iterable[str], zone: str) -
             "A manager can find a person's sides with `corpus lookup`."
         )
     if field.type == "time" and texts:
-        return _time_condition(field, sign, texts[0].strip(), zone)
+        return _make_time_condition(field, sign, texts[0].strip(), zone)
     return Condition(field.name, sign, tuple(parse_value(field, text) for text in texts))
 
 
-def _time_condition(field: Field, sign: Operator, text: str, zone: str) -> Condition:
+def _make_time_condition(field: Field, sign: Operator, text: str, zone: str) -> Condition:
     if sign not in _ORDER:
         raise BadInput(f"{field.name} is a time. Give a range, as in {field.name}>=2024-03-11.")
     try:
         moment = datetime.fromisoformat(text)
-        if sign in ("<=", ">") and len(text) <= len(date.min.isoformat()):  # a bare date is its whole day
-            moment, sign = moment + timedelta(days=1), "<" if sign == "<=" else ">="
+        if sign in ("<=", ">") and len(text) <= len("2024-03-11"):  # a bare date is its whole day
+            moment += timedelta(days=1)
+            sign = "<" if sign == "<=" else ">="
     except (ValueError, OverflowError):
         raise BadInput(
             f'{field.name} "{text}" is not a time. Write 2024-03-11 or 2024-03-11 13:05.'
         ) from None
-    return Condition(field.name, sign, (moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone)),))
-
-
-def _show(value: Value | datetime) -> str:
-    return f"{value:.12g}" if isinstance(value, float) else str(value)
+    return Condition(field.name, sign, (moment.replace(tzinfo=moment.tzinfo or ZoneInfo(zone)),))

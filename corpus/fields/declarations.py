@@ -1,10 +1,13 @@
-"""What a field is, and the columns that every side has beside its fields."""
+"""Says what a field is, and declares the columns that every side has beside its fields."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from corpus.errors import BadInput, did_you_mean
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 Owner = Literal["side", "speaker"]
 Type = Literal["choice", "integer", "number", "code", "language", "text", "time"]
@@ -72,7 +75,16 @@ class Fields:
         return iter(self._declared)
 
     def column(self, name: str) -> Field:
+        """Finds a field, or a column that every side has, by its name in any case and spacing."""
         spelled = "_".join(name.casefold().replace("-", " ").split())
         if spelled not in self.columns:
             raise BadInput(f'There is no field "{name}". {did_you_mean(spelled, self.columns)}')
         return self.columns[spelled]
+
+
+def arrow_type(field: Field, zone: str = "UTC") -> "pa.DataType":
+    """Gives a field's type in Arrow, and so in Parquet."""
+    import pyarrow as pa
+
+    types = {"integer": pa.int64(), "number": pa.float64(), "time": pa.timestamp("s", zone)}
+    return types.get(field.type, pa.string())

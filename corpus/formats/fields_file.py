@@ -1,4 +1,4 @@
-"""A fields file: the default set, and a laboratory's additions to it."""
+"""Reads the default fields, and the file in which a laboratory declares its own."""
 
 import re
 from dataclasses import replace
@@ -35,7 +35,7 @@ class Declaration(BaseModel):
 
     @field_validator("type", mode="before")
     @classmethod
-    def _any_case(cls, value: object) -> object:
+    def _accept_any_case(cls, value: object) -> object:
         return plain(value) if isinstance(value, str) else value
 
 
@@ -50,20 +50,21 @@ class FieldsFile(BaseModel):
 
 def default_fields() -> Fields:
     text = files("corpus.schemas").joinpath("frits.toml").read_text(encoding="utf-8")
-    return Fields(_declared(parse_toml(text, "frits.toml"), "frits.toml"))
+    return Fields(_parse_fields(parse_toml(text, "frits.toml"), "frits.toml"))
 
 
 def read_fields(path: Path) -> Fields:
-    """The default fields, extended or overridden by the file's."""
-    if not (data := read_toml(path)):
+    """Gives the default fields, extended or overridden by the file's."""
+    data = read_toml(path)
+    if not data:
         raise BadInput(f"{path} is empty. To mean the default fields alone, write just [side] in it.")
-    merged = {field.name: field for field in (*default_fields(), *_declared(data, path))}
+    merged = {field.name: field for field in (*default_fields(), *_parse_fields(data, path))}
     if len(merged) > MAX_FIELDS:
         raise BadInput(f"{path} gives {len(merged)} fields. The limit is {MAX_FIELDS}.")
     return Fields(merged.values())
 
 
-def _declared(data: object, source: object) -> list[Field]:
+def _parse_fields(data: object, source: object) -> list[Field]:
     file = validated(FieldsFile, data, source)
     owners: dict[Owner, dict[str, Declaration]] = {"speaker": file.speaker, "side": file.side}
     fields: dict[str, Field] = {}
@@ -71,9 +72,10 @@ def _declared(data: object, source: object) -> list[Field]:
     for owner, declarations in owners.items():
         for name, declaration in declarations.items():
             try:
-                field = _field(plain(name).replace("-", " ").replace(" ", "_"), owner, declaration)
-                if fields.setdefault(field.name, field) is not field:
+                field = _make_field(re.sub("[- ]", "_", plain(name)), owner, declaration)
+                if field.name in fields:
                     raise BadInput("this name is declared twice.")
+                fields[field.name] = field
             except BadInput as error:
                 problems.append(f"{owner}.{name}: {error}")
     if problems:
@@ -81,7 +83,7 @@ def _declared(data: object, source: object) -> list[Field]:
     return list(fields.values())
 
 
-def _field(name: str, owner: Owner, declared: Declaration) -> Field:
+def _make_field(name: str, owner: Owner, declared: Declaration) -> Field:
     values = tuple(" ".join(value.split()) for value in declared.values)
     if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name):
         raise BadInput(
@@ -89,7 +91,7 @@ def _field(name: str, owner: Owner, declared: Declaration) -> Field:
         )
     if name in RESERVED:
         raise BadInput("the corpus has a column of that name. Choose another.")
-    if REQUIRED.get(name, (owner, declared.type)) != (owner, declared.type):
+    if name in REQUIRED and REQUIRED[name] != (owner, declared.type):
         raise BadInput("this must stay a {} field of type {}.".format(*REQUIRED[name]))
     if (declared.type == "choice") != bool(values):
         raise BadInput("a choice needs `values`, and no other type takes them.")

@@ -16,6 +16,10 @@ Model = TypeVar("Model", bound="BaseModel")
 MAX_BYTES = 4 << 20
 
 
+def read_toml(path: Path) -> dict[str, Any]:
+    return parse_toml(read_toml_text(path), path)
+
+
 def read_toml_text(path: Path) -> str:
     with path.open("rb") as file:
         data = file.read(MAX_BYTES + 1)
@@ -33,19 +37,19 @@ def parse_toml(text: str, source: object) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        # ascii() shows what pasting brings along: no-break spaces and curly quotes.
-        number, lines = re.search(r"at line (\d+)", str(error)), re.split(r"\r?\n", text)
-        line = f" That line is {lines[int(number[1]) - 1][:200]!a}" if number else ""
-        raise BadInput(f"{source} is not valid TOML: {error}.{line}") from None
+        problem = f"{source} is not valid TOML: {error}."
+        number = re.search(r"at line (\d+)", str(error))
+        if number:
+            line = re.split(r"\r?\n", text)[int(number[1]) - 1]
+            # ascii() shows what pasting brings along: no-break spaces and curly quotes.
+            problem += f" That line is {line[:200]!a}"
+        raise BadInput(problem) from None
     except RecursionError:
         raise BadInput(f"{source} is nested too deeply.") from None
 
 
-def read_toml(path: Path) -> dict[str, Any]:
-    return parse_toml(read_toml_text(path), path)
-
-
 def validated(model: type[Model], data: object, source: object) -> Model:
+    """Fills a model from a file's data, or refuses the file with every key that is wrong."""
     from pydantic import ValidationError
 
     try:
@@ -55,23 +59,25 @@ def validated(model: type[Model], data: object, source: object) -> Model:
         for fault in error.errors():
             *parents, last = map(str, fault["loc"] or ("the file",))
             if fault["type"] == "extra_forbidden":
-                reason = f"unknown key. {did_you_mean(last, _keys_at(model, parents))}"
+                reason = f"unknown key. {did_you_mean(last, _list_keys(model, parents))}"
             else:
                 reason = fault["msg"].removeprefix("Value error, ")
             problems.append(f"{'.'.join([*parents, last])}: {reason}")
         raise Problems(f"{source} cannot be used:", problems) from None
 
 
-def _keys_at(model: type["BaseModel"], path: list[str]) -> list[str]:
+def _list_keys(model: type["BaseModel"], path: list[str]) -> list[str]:
+    """Lists the keys that the table at this path may have."""
     keys = {info.alias or name: info for name, info in model.model_fields.items()}
     for depth, step in enumerate(path):
-        if step in keys and (inner := next(_models_in(keys[step].annotation), None)):
-            return _keys_at(inner, path[depth + 1 :])
+        inner = next(_find_models(keys[step].annotation), None) if step in keys else None
+        if inner:
+            return _list_keys(inner, path[depth + 1 :])
     return list(keys)
 
 
-def _models_in(annotation: Any) -> Iterator[type["BaseModel"]]:
+def _find_models(annotation: Any) -> Iterator[type["BaseModel"]]:
     if hasattr(annotation, "model_fields"):
         yield annotation
     for argument in get_args(annotation):
-        yield from _models_in(argument)
+        yield from _find_models(argument)

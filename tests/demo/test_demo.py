@@ -22,8 +22,9 @@ def test_the_demo_ends_in_a_report_and_can_be_tried_and_run_again(tmp_path, cli)
     assert {"annotate", "verify", "export"} <= {command[3] for command in commands}
     for program, *arguments in commands:
         assert shutil.which(program)
-        needs_terminal = arguments[2] in ("annotate", "verify")
-        assert cli(*arguments, *["--help"] * needs_terminal).stdout
+        if arguments[2] in ("annotate", "verify"):  # these need a terminal
+            arguments.append("--help")
+        assert cli(*arguments).stdout
 
     shutil.rmtree(folder / "export")  # as if it had been interrupted
     again = cli("demo", folder).stdout
