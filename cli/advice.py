@@ -1,15 +1,15 @@
-"""Runs an upgrade for `db upgrade` and `restore`, and says what it found."""
+"""Gives the advice that several commands share."""
 
 from collections.abc import Iterable
-from pathlib import Path
+from typing import TYPE_CHECKING
 
-from corpus.cli.output import note, progress_bar, say
-from corpus.custody.upgrade import upgrade_corpus
-from corpus.errors import Problems, count
-from corpus.export.history import Exported, list_exports
-from corpus.records.repairs import Totals
+from corpus.cli.output import note
+from corpus.errors import count
 from corpus.store.corpus import Corpus
 from corpus.store.database import has_password
+
+if TYPE_CHECKING:
+    from corpus.export.history import Exported
 
 
 def advise_backup(corpus: Corpus) -> None:
@@ -25,30 +25,7 @@ def advise_password(url: str) -> None:
         note("The password was not saved. From now on, give it in ~/.pgpass or in PGPASSWORD.")
 
 
-def run_upgrade(folder: Path) -> bool:
-    """Tells whether there was anything to do."""
-    with progress_bar("Repairing recordings") as progress:
-        result = upgrade_corpus(folder, progress=progress)
-    if result.copy:
-        say(f"Upgraded the schema. The database as it was is in {result.copy}, which you may delete.")
-    if result.repaired:
-        say(
-            f"Judged the speech and echo of {count(result.repaired, 'recording')} again, and measured them anew."
-        )
-    if result.repaired or result.problems:
-        _report_sides(result.totals)
-    with Corpus.open(folder) as corpus:
-        warn_of_exports(list_exports(corpus))
-    if result.problems:
-        raise Problems(
-            "These recordings could not be repaired, and cannot be exported. Put their vault files back from a "
-            "copy and repeat `corpus db upgrade`, or remove them with `corpus erase --recording`:",
-            result.problems,
-        )
-    return bool(result.copy or result.repaired)
-
-
-def warn_of_exports(exports: Iterable[Exported]) -> None:
+def warn_of_exports(exports: Iterable["Exported"]) -> None:
     """Names each export that holds audio which an upgrade has since zeroed."""
     for export in exports:
         if export.zeroed_by_upgrade:
@@ -58,21 +35,3 @@ def warn_of_exports(exports: Iterable[Exported]) -> None:
                 f"{count(export.zeroed_by_upgrade, 'side')}. It may be the echo of a name, or of an erased person. "
                 "Have that export destroyed, and export again."
             )
-
-
-def _report_sides(totals: Totals) -> None:
-    if totals.zeroed:
-        say(f"More echo is now zeroed in {count(len(totals.zeroed), 'side')}.")
-    if totals.unheard:
-        say(
-            f"Marked as approved, since the log shows that they were accepted unheard: {_list(totals.unheard)}"
-        )
-    if totals.alone:
-        say(
-            "The other party of these sides was destroyed earlier, so a late echo could be told only by its level "
-            f"and timing. Listen for a second voice, and for spans that took too much: {_list(totals.alone)}"
-        )
-
-
-def _list(sides: Iterable[str]) -> str:
-    return " ".join(sorted(sides))

@@ -1,4 +1,4 @@
-"""Files and folders that appear whole or not at all, whenever the program or the power stops.
+"""Writes files and folders that appear whole or not at all, whenever the program or the power stops.
 
 Other users of the machine get no access to them. What the group gets is left to the umask.
 """
@@ -8,15 +8,13 @@ import os
 import secrets
 import shutil
 import stat
-from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from corpus.errors import BadInput
-from corpus.interrupts import interruptible
-from corpus.parallel import bounded_map
+from corpus.parallel import bounded_map, interruptible
 
 FILE_MODE = 0o660
 FOLDER_MODE = 0o770
@@ -43,7 +41,7 @@ def create_file(path: Path, mode: int = FILE_MODE) -> Path:
 
 
 def closed_to_others(path: str, flags: int) -> int:
-    """An `opener` for `open`, whose new files are closed to others."""
+    """Opens a file, which is closed to others if it is new. Pass it to `open` as the `opener`."""
     return os.open(path, flags, FILE_MODE)
 
 
@@ -57,20 +55,24 @@ def remove_folder(folder: Path) -> None:
 
 
 def sync(path: Path) -> None:
-    """A file's content, or a folder's list of names."""
-    if os.name == "posix" or path.is_file():
-        descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    """Forces a file's content, or a folder's list of names, onto the disk."""
+    if os.name == "posix":
+        descriptor = os.open(path, os.O_RDONLY)
+    elif path.is_file():
+        descriptor = os.open(path, os.O_RDWR)
+    else:  # Windows cannot sync a folder
+        return
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager
 def whole_file(
     path: Path, *, durable: bool = True, overwrite: bool = True, mode: int = FILE_MODE
 ) -> Iterator[Path]:
-    """Where to write what takes the name `path` in one step, if the block ends well.
+    """Gives a hidden file to write, which takes the name `path` in one step if the block ends well.
 
     What can be worked out again need not be `durable`. Without `overwrite`, the loser of a race gets FileExistsError.
     """
@@ -81,7 +83,10 @@ def whole_file(
             yield create_file(partial, mode)
             if durable:
                 sync(partial)
-            (os.replace if overwrite else os.link)(partial, path)
+            if overwrite:
+                partial.replace(path)
+            else:
+                os.link(partial, path)
             if durable:
                 sync(path.parent)
         finally:
@@ -89,7 +94,7 @@ def whole_file(
 
 
 def require_vacant(out: Path) -> None:
-    """An empty folder counts as vacant, if another can take its place."""
+    """Refuses a name that is taken. An empty folder counts as vacant, if another can take its place."""
     if not os.path.lexists(out):
         return
     if out.is_symlink() or not out.is_dir() or any(out.iterdir()):
@@ -100,7 +105,7 @@ def require_vacant(out: Path) -> None:
 
 @contextmanager
 def whole_folder(out: Path) -> Iterator[Path]:
-    """A hidden folder beside `out`, which takes that name when the block ends well."""
+    """Gives a hidden folder beside `out` to fill, which takes that name if the block ends well."""
     require_vacant(out)
     out = out.resolve()
     make_folder(out.parent)
@@ -112,7 +117,7 @@ def whole_folder(out: Path) -> Iterator[Path]:
         try:
             partial.mkdir(FOLDER_MODE)
             yield partial
-            _settle_tree(partial)
+            _close_and_sync_tree(partial)
             require_vacant(out)
             with suppress(FileNotFoundError):
                 out.rmdir()
@@ -120,6 +125,11 @@ def whole_folder(out: Path) -> Iterator[Path]:
             sync(out.parent)
         finally:
             _abandon(partial, prefix)
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _abandon(partial: Path, prefix: str) -> None:
@@ -133,21 +143,17 @@ def _abandon(partial: Path, prefix: str) -> None:
         remove_folder(moved)
 
 
-def _settle_tree(folder: Path) -> None:
+def _close_and_sync_tree(folder: Path) -> None:
     paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in (*names, "."))
     with ThreadPoolExecutor(_SYNCS_AT_ONCE) as executor:
-        deque(bounded_map(_settle, paths, executor, 4 * _SYNCS_AT_ONCE), maxlen=0)
+        for _ in bounded_map(_close_and_sync, paths, executor, 4 * _SYNCS_AT_ONCE):
+            pass
 
 
-def _settle(path: Path) -> None:
+def _close_and_sync(path: Path) -> None:
     """Closes it to others, since people move files out. Syncs it, or a power cut could leave it empty."""
     mode = stat.S_IMODE(path.stat().st_mode)
     if mode & stat.S_IRWXO:
         with suppress(OSError):  # FAT, and some shares, keep no modes
             path.chmod(mode & ~stat.S_IRWXO)
     sync(path)
-
-
-def file_sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

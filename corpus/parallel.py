@@ -1,10 +1,11 @@
-"""The one way that work is spread over cores or a cluster."""
+"""Spreads long work over cores or a cluster, reports its progress, and lets a signal stop it cleanly."""
 
 import multiprocessing
 import os
 import signal
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import (
@@ -18,61 +19,75 @@ from concurrent.futures import (
     wait,
 )
 from contextlib import closing, contextmanager, redirect_stderr
+from copy import copy
 from functools import partial
+from multiprocessing.context import SpawnProcess
+from multiprocessing.process import BaseProcess
 from types import ModuleType
 from typing import Any, TypeVar
 
 from corpus.errors import CorpusError
-from corpus.interrupts import STOP_SIGNALS
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _SECONDS_TO_CONNECT = 10
-_FEW = 8
+_TASKS_AHEAD = 4  # for each worker
+
+# For `map_in_processes`.
+_FEW_ITEMS = 8
+_MOST_ITEMS_A_TASK = 32
+_TASKS_A_CORE = 16
 _MOST_PROCESSES = 8  # more would only wait for the disk
+
+_STOP_SIGNALS = tuple(signal.Signals[name] for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name))
+# One request to stop often arrives twice: from the shell and the kernel, or for the process and its group.
+_SAME_REQUEST_SECONDS = 5
 
 Progress = Callable[[int, int], None]
 """Told how much is done, and of how much."""
 
 
 def no_progress(done: int, total: int) -> None:
-    """The `Progress` of a caller who shows none."""
+    """Does nothing, for a caller who shows no progress."""
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    """Counts the cores that this program may use."""
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def threads() -> Executor:
-    """For work that waits on the disk or releases the GIL."""
+    """Starts threads, for work that waits on the disk or releases the GIL."""
     return ThreadPoolExecutor(cores())
 
 
 def processes(most: int | None = None) -> Executor:
-    """For work that holds the GIL. The workers are forked only while this program has no other thread.
+    """Starts processes, for work that holds the GIL. They are forked only while this program has no other thread.
 
     Forking spares each worker half a second of imports, but a lock that another thread holds would stay locked
     in the worker for ever. The terminal UI always has other threads.
     """
     width = most or cores()
     if sys.platform == "linux" and threading.active_count() == 1:
-        pool = _Processes(width, multiprocessing.get_context("fork"), initializer=_follow_parent)
+        pool = _Processes(width, "fork")
         pool.submit(bool)  # forks them all now, before the caller can start a thread
         return pool
     with redirect_stderr(sys.__stderr__):  # Python hands on its descriptor, and the terminal UI's has none
-        return _FreshProcesses(width, multiprocessing.get_context("spawn"), initializer=_follow_parent)
+        return _Processes(width, "spawn")
 
 
 @contextmanager
 def workers(scheduler: str | None = None, jobs: int | None = None) -> Iterator[tuple[Executor, int]]:
-    """An executor, and the `ahead` that keeps it busy: local processes, or the Dask cluster at an address.
+    """Gives local processes, or the Dask cluster at an address, with the `ahead` that keeps them busy.
 
     What goes to a cluster leaves this machine, so it is for work on an export, and never for a key.
     """
     if scheduler is None:
         with processes(jobs) as executor:
-            yield executor, 4 * (jobs or cores())
+            yield executor, _TASKS_AHEAD * (jobs or cores())
         return
     try:
         from distributed import Client, KilledWorker
@@ -83,10 +98,11 @@ def workers(scheduler: str | None = None, jobs: int | None = None) -> Iterator[t
     except (OSError, ValueError, TypeError) as error:
         raise CorpusError(f"No Dask scheduler answers at {scheduler} ({error}).") from None
     with client:
-        if not (width := sum(client.nthreads().values())):
+        width = sum(client.nthreads().values())
+        if not width:
             raise CorpusError(f"The scheduler at {scheduler} has no workers. Start some with `dask worker`.")
         try:
-            yield _Cluster(client), jobs or 4 * width
+            yield _Cluster(client), jobs or _TASKS_AHEAD * width
         except KilledWorker:
             raise CorpusError("One task killed several workers in turn. See the workers' logs.") from None
         except Exception as error:
@@ -105,12 +121,15 @@ def bounded_map(
     in_order: bool = True,
     discard: Callable[[Result], None] | None = None,
 ) -> Generator[Result, None, None]:
-    """Results in the order of `items`, or else as they finish, with at most `ahead` in flight, so that
-    memory stays flat. If it ends early, `discard` gets each result that was made and never given."""
-    pending: deque[Future[Result]] = deque()
-    limit = ahead or 4 * cores()
+    """Gives the results in the order of `items`, or else as they finish.
 
-    def following() -> Result:
+    At most `ahead` are under way, so that memory stays flat. If it ends early, `discard` gets each result that was
+    made and never given.
+    """
+    pending: deque[Future[Result]] = deque()
+    limit = ahead or _TASKS_AHEAD * cores()
+
+    def take_result() -> Result:
         future = pending[0] if in_order else wait(pending, return_when=FIRST_COMPLETED).done.pop()
         result = future.result()
         pending.remove(future)
@@ -124,9 +143,9 @@ def bounded_map(
         for item in items:
             pending.append(executor.submit(work, item))
             if len(pending) >= limit:
-                yield following()
+                yield take_result()
         while pending:
-            yield following()
+            yield take_result()
     except BrokenExecutor:
         raise CorpusError("A worker process was killed. Repeat the command to go on.") from None
     finally:
@@ -138,15 +157,15 @@ def bounded_map(
 def map_in_processes(
     work: Callable[[Item], Result], items: Sequence[Item], discard: Callable[[Result], None] | None = None
 ) -> Generator[Result, None, None]:
-    """For many short jobs, which threads would spend waiting for the GIL. They go to processes, some at a time.
+    """Sends many short jobs to processes, some at a time. Threads would spend them waiting for the GIL.
 
     A few are done here, since starting processes would cost more. If it ends early, `discard` gets each result
     that was made and never given, perhaps in a worker.
     """
-    if len(items) <= _FEW:
+    if len(items) <= _FEW_ITEMS:
         yield from map(work, items)
         return
-    size = max(1, min(32, len(items) // (16 * cores())))
+    size = max(1, min(_MOST_ITEMS_A_TASK, len(items) // (_TASKS_A_CORE * cores())))
     parts = (items[start : start + size] for start in range(0, len(items), size))
     discard_each = partial(_discard_each, discard)
     with (
@@ -159,6 +178,37 @@ def map_in_processes(
                     yield results.popleft()
             finally:
                 discard_each(results)
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Turns SIGTERM or SIGHUP into KeyboardInterrupt inside the block, and then lets that signal end the program.
+
+    A signal that is ignored, as under nohup, or that already has a handler, is left alone. So only the outermost
+    of several such blocks acts. It is also a decorator.
+    """
+    if threading.current_thread() is not threading.main_thread():  # Python handles signals nowhere else
+        yield
+        return
+    received: int | None = None
+    received_at = 0.0
+
+    def interrupt(number: int, frame: object) -> None:
+        nonlocal received, received_at
+        if received is None or time.monotonic() - received_at > _SAME_REQUEST_SECONDS:
+            received, received_at = number, time.monotonic()
+            raise KeyboardInterrupt
+
+    unhandled = [number for number in _STOP_SIGNALS if signal.getsignal(number) == signal.SIG_DFL]
+    try:
+        for number in unhandled:
+            signal.signal(number, interrupt)
+        yield
+    finally:
+        for number in unhandled:
+            signal.signal(number, signal.SIG_DFL)
+        if received is not None:
+            signal.raise_signal(received)
 
 
 def _do_each(
@@ -181,41 +231,49 @@ def _discard_each(discard: Callable[[Result], None] | None, results: deque[Resul
 
 
 class _Processes(ProcessPoolExecutor):
-    """A first Ctrl-C waits for the work in hand. A second ends it, where Python's own pool would hang."""
+    """A pool in which a first Ctrl-C waits for the work in hand. A second ends it, where Python's own would hang."""
 
-    def submit(self, fn: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
-        future = super().submit(fn, *args, **kwargs)
-        for process in list(self._processes.values()):
-            # A broken pool ends its other workers with SIGTERM, which ours ignore.
-            process.terminate = process.kill  # type: ignore[method-assign]
-        return future
+    def __init__(self, width: int, start_method: str) -> None:
+        context: Any = copy(multiprocessing.get_context(start_method))
+        worker_class = _FreshWorker if start_method == "spawn" else context.Process
+        made: list[BaseProcess] = []
+
+        def make_worker(**options: Any) -> Any:
+            worker: Any = worker_class(**options)
+            worker.terminate = worker.kill  # a broken pool ends its workers with SIGTERM, which ours ignore
+            made.append(worker)
+            return worker
+
+        context.Process = make_worker
+        self._made_workers = made
+        super().__init__(width, context, initializer=_follow_parent)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        started = list((self._processes or {}).values())
         try:
             super().shutdown(wait, cancel_futures=cancel_futures)
         except KeyboardInterrupt:
-            # The pool's thread would fail on futures that were cancelled, with a traceback.
-            self._pending_work_items.clear()
-            for process in started:
-                process.kill()
+            # The pool must first drop the futures that were cancelled, or it fails on them with a traceback.
+            super().shutdown(wait=False, cancel_futures=True)
+            for worker in self._made_workers:
+                if worker.is_alive():
+                    worker.kill()
             raise
 
 
-class _FreshProcesses(_Processes):
-    """Workers that start a new interpreter, without running the user's script again in each."""
+class _FreshWorker(SpawnProcess):
+    """A worker that starts a new interpreter, without running the user's script again in it."""
 
-    def _spawn_process(self) -> None:
+    def start(self) -> None:
         script = sys.modules["__main__"]
         sys.modules["__main__"] = ModuleType("__main__")
         try:
-            super()._spawn_process()  # type: ignore[misc]
+            super().start()
         finally:
             sys.modules["__main__"] = script
 
 
 class _Cluster(Executor):
-    """Dask's own executor fails when a worker dies just after handing over a result."""
+    """Runs work on Dask, whose own executor fails when a worker dies just after handing over a result."""
 
     def __init__(self, client: Any) -> None:
         self._client = client
@@ -235,12 +293,13 @@ class _Cluster(Executor):
 
 
 def _follow_parent() -> None:
-    """Leave Ctrl-C and other requests to stop to the parent, and die with it: a worker may hold keys."""
-    for number in (signal.SIGINT, *STOP_SIGNALS):
+    """Makes a worker leave requests to stop to its parent, and die with it, since it may hold keys."""
+    for number in (signal.SIGINT, *_STOP_SIGNALS):
         signal.signal(number, signal.SIG_IGN)
 
     def watch() -> None:
-        if parent := multiprocessing.parent_process():
+        parent = multiprocessing.parent_process()
+        if parent:
             parent.join()
             os._exit(1)
 

@@ -5,6 +5,7 @@ import pty
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +15,7 @@ import soundfile
 from corpus.errors import CorpusError
 from corpus.parallel import bounded_map, map_in_processes, processes
 from tests.builders import conversation, large_corpus
-from tests.custody.scene import EVERYTHING
+from tests.custody.three_calls import EVERYTHING
 
 # A user's script, with no `__main__` guard. At each fork it prints how many threads are running.
 WATCH = """
@@ -96,3 +97,41 @@ def die_or_wait(number):
 def test_when_one_worker_is_killed_the_others_end_though_they_ignore_sigterm():
     with pytest.raises(CorpusError, match="worker process was killed"), processes(2) as executor:
         list(bounded_map(die_or_wait, [0, 1], executor))
+
+
+# Its work never ends, and more of it waits than the pool has begun. It says when it starts to wait for that work.
+ENDLESS = """
+import os, signal, sys, threading
+from corpus.parallel import bounded_map, processes
+if sys.argv[1] == "spawned":
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+def say_when_waiting(frame, event, argument):
+    if frame.f_code is threading.Thread.join.__code__:
+        os.write(1, b"waiting\\n")
+with processes(2) as executor:
+    sys.settrace(say_when_waiting)
+    list(bounded_map(exec, ["import os, signal; os.write(1, b'working\\\\n'); signal.pause()"] * 20, executor, 20))
+"""
+
+
+@pytest.mark.parametrize("workers", ["forked", "spawned"])
+def test_a_first_ctrl_c_waits_for_the_work_in_hand_and_a_second_ends_it(workers):
+    with subprocess.Popen(
+        [sys.executable, "-c", ENDLESS, workers],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=partial(signal.signal, signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        try:
+            assert [process.stdout.readline() for _ in range(2)] == ["working\n"] * 2
+            os.killpg(process.pid, signal.SIGINT)
+            assert process.stdout.readline() == "waiting\n"
+            os.killpg(process.pid, signal.SIGINT)
+            errors = process.communicate(timeout=120)[1]  # the workers hold these pipes too
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+    assert process.returncode == -signal.SIGINT
+    assert "Exception in thread" not in errors

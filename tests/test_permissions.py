@@ -14,7 +14,7 @@ from corpus.disk import whole_file, whole_folder
 from corpus.formats.headers import write_mapping
 from corpus.store.keys import Identity
 from tests.builders import new_corpus
-from tests.custody.scene import fill
+from tests.custody.three_calls import fill
 
 PASSPHRASE = "ten characters or more"
 

@@ -15,7 +15,7 @@ import pytest
 from corpus.custody.backup import back_up
 from corpus.dataset.reader import Export
 from tests.builders import add_call, large_corpus, new_corpus
-from tests.custody.scene import EVERYTHING
+from tests.custody.three_calls import EVERYTHING
 
 PASSPHRASE = "ten characters or more"
 

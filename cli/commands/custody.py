@@ -1,18 +1,23 @@
-"""`corpus member`."""
+"""Defines the commands with which a data manager looks after a corpus."""
 
 import os
 import sys
 from enum import StrEnum
+from getpass import getpass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
 from corpus.cli.options import CUSTODY, Form, Format, Reason, Yes, corpus_folder, example, open_corpus
+from corpus.errors import BadInput, CorpusError, Problems, count
 
 if TYPE_CHECKING:
-    from corpus.custody.check import LogReference
+    from corpus.records.repairs import Totals
     from corpus.store.corpus import Corpus
+    from corpus.store.integrity import LogReference
+
+Option = TypeVar("Option", bound=str)
 
 app = typer.Typer()
 
@@ -32,10 +37,7 @@ def check(
     ] = None,
 ) -> None:
     """Prove the vault, the log and every verified side."""
-    from corpus.custody.check import read_backup_reference, read_manifest_reference
-
-    corpus = open_corpus(context)
-    _check(corpus, [*map(read_manifest_reference, manifest or ()), *map(read_backup_reference, backup or ())])
+    _run_check(open_corpus(context), _read_log_references(manifest or [], backup or []))
 
 
 @app.command(rich_help_panel=CUSTODY, epilog=example("corpus backup /media/safe/lab-2027-01.backup"))
@@ -44,12 +46,11 @@ def backup(
 ) -> None:
     """Write the whole corpus to one file, under a passphrase (asked for, or CORPUS_BACKUP_PASSPHRASE)."""
     from corpus.cli.output import note, progress_bar, say
-    from corpus.custody.backup import back_up, check_destination
-    from corpus.errors import Problems, count
+    from corpus.custody.backup import back_up, require_destination
 
     corpus = open_corpus(context)
-    check_destination(corpus, file)
-    passphrase = _passphrase(twice=True)
+    require_destination(corpus, file)
+    passphrase = _ask_passphrase(twice=True)
     with progress_bar("Backing up") as progress:
         made = back_up(corpus, file, passphrase, progress)
     say(f"Backup {made.id} is in {file}, with {count(made.files, 'vault file')}.")
@@ -67,52 +68,22 @@ def restore(
     ] = None,
 ) -> None:
     """Make a working corpus from a backup and its passphrase, with you as a manager."""
-    from corpus.cli.advice import run_upgrade
     from corpus.cli.output import note, progress_bar, say
     from corpus.custody import backup as restoring
     from corpus.store.corpus import Corpus
     from corpus.store.keys import Identity
 
-    restoring.check_restorable(file, folder, Identity.load())
-    passphrase = _passphrase(twice=False)
+    restoring.require_restorable(file, folder, Identity.load())
+    passphrase = _ask_passphrase(twice=False)
     with progress_bar("Restoring") as progress:
-        label = restoring.restore(file, folder, passphrase, name, progress=progress)
+        header = restoring.restore(file, folder, passphrase, name, progress=progress)
     with Corpus.open(folder) as corpus:
-        say(f"Restored {folder} as it was at {label.time}, on SQLite, with {corpus.me.name} as a manager.")
+        say(f"Restored {folder} as it was at {header.time}, on SQLite, with {corpus.me.name} as a manager.")
         note(
             "Repeat every erasure, restriction and removal of a member that was made since: the backup has none."
         )
-        run_upgrade(folder)
-        _check(corpus, [])
-
-
-def _check(corpus: "Corpus", witnesses: list["LogReference"]) -> None:
-    from corpus.cli.output import progress_bar, say
-    from corpus.custody.check import check as prove
-    from corpus.errors import CorpusError, count
-
-    with progress_bar("Checking") as progress:
-        found = prove(corpus, witnesses, progress)
-    if found.faults:
-        say("\n".join(found.faults))
-        raise CorpusError(f"The check found {count(len(found.faults), 'fault')}.")
-    entries = count(found.entries, "log entry", "log entries")
-    say(f"Sound: {count(found.sides, 'side')}, {count(found.files, 'vault file')} and {entries}.")
-
-
-def _passphrase(twice: bool) -> str:
-    from getpass import getpass
-
-    from corpus.errors import BadInput
-
-    if given := os.environ.get("CORPUS_BACKUP_PASSPHRASE"):
-        return given
-    if not sys.stdin.isatty():
-        raise BadInput("There is no terminal to ask for the passphrase. Set CORPUS_BACKUP_PASSPHRASE.")
-    typed = getpass("Passphrase: ")
-    if twice and getpass("Again: ") != typed:
-        raise BadInput("The two passphrases differ. Nothing was written.")
-    return typed
+        _run_upgrade(folder)
+        _run_check(corpus, [])
 
 
 db = typer.Typer(no_args_is_help=True, help="Show, upgrade or move the database.")
@@ -123,7 +94,6 @@ app.add_typer(db, name="db", rich_help_panel=CUSTODY, epilog=example("corpus db 
 def status(context: typer.Context) -> None:
     """Show where the database is, and whether its schema is this release's."""
     from corpus.cli.output import say
-    from corpus.errors import count
     from corpus.store.migrate import read_schema_status
 
     found = read_schema_status(corpus_folder(context))
@@ -139,10 +109,9 @@ def status(context: typer.Context) -> None:
 @db.command(epilog=example("corpus db upgrade"))
 def upgrade(context: typer.Context) -> None:
     """Bring a corpus of an earlier release up to date, and repair its audio. Repeat it if it is interrupted."""
-    from corpus.cli.advice import run_upgrade
     from corpus.cli.output import say
 
-    if not run_upgrade(corpus_folder(context)):
+    if not _run_upgrade(corpus_folder(context)):
         say("The corpus is up to date.")
 
 
@@ -153,13 +122,10 @@ def move(
     """Move the database from SQLite to PostgreSQL. The vault stays in the corpus's folder."""
     from corpus.cli.advice import advise_password
     from corpus.cli.output import say
-    from corpus.store.migrate import move_database
+    from corpus.store.creation import move_database
 
     say(f"The database is now {move_database(open_corpus(context), url)}, and the SQLite file is gone.")
     advise_password(url)
-
-
-Key = TypeVar("Key", bound=str)
 
 
 @app.command(rich_help_panel=CUSTODY, epilog=example('corpus lookup --number "07700 900500"'))
@@ -174,16 +140,17 @@ def lookup(
 ) -> None:
     """Find a person's sides by their number, handset or SIM. It is logged."""
     from corpus.cli.output import show_rows
-    from corpus.custody import lookup as finding
-    from corpus.errors import BadInput
+    from corpus.custody.restrict import IdentifierKind
+    from corpus.custody.restrict import lookup as look_up
     from corpus.intake.identifiers import normalise
 
-    given: dict[finding.IdentifierKind, str | None] = {"number": number, "imei": imei, "imsi": imsi}
-    kind, text = _one_of(given)
+    given: dict[IdentifierKind, str | None] = {"number": number, "imei": imei, "imsi": imsi}
+    kind, text = _pick_one(given)
     corpus = open_corpus(context)
-    if (normalised := normalise(kind, text, corpus.settings.region)) is None:
+    normalised = normalise(kind, text, corpus.settings.region)
+    if normalised is None:
         raise BadInput(f'"{text}" has no digits to look for.')
-    listing = finding.lookup(corpus, kind, normalised)
+    listing = look_up(corpus, kind, normalised)
     show_rows(listing.columns, listing.rows, form)
 
 
@@ -214,7 +181,6 @@ def restrict(
     """Keep a speaker as evidence, but out of every export and queue, with the sides that may be theirs."""
     from corpus.cli.output import say, show_rows
     from corpus.custody import restrict as restricting
-    from corpus.errors import count
 
     if sum([lift, held, bool(other_person)]) > 1:
         raise typer.BadParameter("Give at most one of --lift, --held and --other-person.")
@@ -257,10 +223,10 @@ def erase(
     """Destroy a speaker's, a case's or a recording's audio, names, labels and pseudonyms."""
     from corpus.cli.output import confirm, note, progress_bar, say
     from corpus.custody import erase as erasing
-    from corpus.errors import count
+    from corpus.records.removal import ErasureKind
 
-    given: dict[erasing.ErasureKind, str | None] = {"speaker": speaker, "case": case, "recording": recording}
-    kind, named = _one_of(given)
+    given: dict[ErasureKind, str | None] = {"speaker": speaker, "case": case, "recording": recording}
+    kind, named = _pick_one(given)
     corpus = open_corpus(context)
     planned = erasing.plan_erasure(corpus, kind, named)
     if not planned.done:
@@ -280,14 +246,14 @@ def erase(
             )
         confirm("Erase?", yes)
     with progress_bar("Erasing") as progress:
-        done = erasing.erase(corpus, planned, reason, progress)
-    outcome = "was erased earlier, and nothing of that is left on the disk" if done.done else "is erased"
-    say(f"{kind.capitalize()} {done.id} {outcome}.")
+        erased = erasing.erase(corpus, planned, reason, progress)
+    outcome = "was erased earlier, and nothing of that is left on the disk" if erased.done else "is erased"
+    say(f"{kind.capitalize()} {erased.id} {outcome}.")
     for what, ids in (
-        ("Exports that hold this data, to recall and destroy", done.exports),
-        ("Exports of the other parties' sides, where this party may echo", done.echo_exports),
-        ("Backups that hold this data, to replace", done.backups),
-        ("Sides that are no longer held, and can be exported", done.freed),
+        ("Exports that hold this data, to recall and destroy", erased.exports),
+        ("Exports of the other parties' sides, where this party may echo", erased.echo_exports),
+        ("Backups that hold this data, to replace", erased.backups),
+        ("Sides that are no longer held, and can be exported", erased.freed),
     ):
         if ids:
             say(f"{what}: {', '.join(ids)}")
@@ -302,10 +268,10 @@ def seal(
     """Destroy all but the verified, anonymised material, and the keys that lead back to people."""
     from corpus.cli.output import ask, note, progress_bar, say
     from corpus.custody import seal as sealing
-    from corpus.errors import CorpusError, count
 
     corpus = open_corpus(context)
-    planned, name = sealing.plan_seal(corpus), corpus.settings.name
+    planned = sealing.plan_seal(corpus)
+    name = corpus.settings.name
     if not corpus.sealed:
         note(
             f"Sealing keeps {count(planned.verified, 'verified side')}, anonymised. It destroys, for good:\n"
@@ -330,25 +296,11 @@ def seal(
     _advise_on_wal(corpus.settings.database)
 
 
-def _one_of(options: dict[Key, str | None]) -> tuple[Key, str]:
-    given = [(name, value) for name, value in options.items() if value is not None]
-    if len(given) != 1:
-        raise typer.BadParameter(f"Give exactly one of {', '.join(f'--{name}' for name in options)}.")
-    return given[0]
-
-
-def _advise_on_wal(database: str) -> None:
-    from corpus.cli.output import note
-
-    if database:
-        note("PostgreSQL's own WAL, its archives and its replicas keep the deleted rows for a time.")
-
-
 @app.command(rich_help_panel=CUSTODY, epilog=example("corpus log --last 20", "corpus log --side SIDE"))
 def log(
     context: typer.Context,
     side: Annotated[
-        str | None, typer.Option(metavar="ID", help="One side's whole story, erased or not.")
+        str | None, typer.Option(metavar="ID", help="One side's whole history, erased or not.")
     ] = None,
     action: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only this action, such as export.")
@@ -446,3 +398,103 @@ def remove(context: typer.Context, name: Name) -> None:
     note(
         "Keys that they copied still open what was stored before. End their access to the folder and database too."
     )
+
+
+def _read_log_references(manifests: list[Path], backups: list[Path]) -> list["LogReference"]:
+    from corpus.store.integrity import LogReference
+
+    references = []
+    for path in manifests:
+        from corpus.dataset.manifest import read_manifest
+
+        manifest = read_manifest(path)
+        references.append(LogReference(str(path), manifest.corpus, manifest.log.seq, manifest.log.hash))
+    for path in backups:
+        from corpus.custody.backup import read_header
+
+        header = read_header(path)
+        references.append(LogReference(str(path), header.corpus, header.seq, header.hash))
+    return references
+
+
+def _run_check(corpus: "Corpus", references: list["LogReference"]) -> None:
+    from corpus.cli.output import progress_bar, say
+    from corpus.custody.check import check as check_corpus
+
+    with progress_bar("Checking") as progress:
+        found = check_corpus(corpus, references, progress)
+    if found.faults:
+        say("\n".join(found.faults))
+        raise CorpusError(f"The check found {count(len(found.faults), 'fault')}.")
+    entries = count(found.entries, "log entry", "log entries")
+    say(f"Sound: {count(found.sides, 'side')}, {count(found.files, 'vault file')} and {entries}.")
+
+
+def _run_upgrade(folder: Path) -> bool:
+    """Upgrades a corpus, says what that found, and tells whether there was anything to do."""
+    from corpus.cli.advice import warn_of_exports
+    from corpus.cli.output import progress_bar, say
+    from corpus.custody.upgrade import upgrade_corpus
+    from corpus.export.history import list_exports
+    from corpus.store.corpus import Corpus
+
+    with progress_bar("Repairing recordings") as progress:
+        result = upgrade_corpus(folder, progress)
+    if result.copy:
+        say(f"Upgraded the schema. The database as it was is in {result.copy}, which you may delete.")
+    if result.repaired:
+        repaired = count(result.repaired, "recording")
+        say(f"Judged the speech and echo of {repaired} again, and measured them anew.")
+    if result.repaired or result.problems:
+        _report_repairs(result.totals)
+    with Corpus.open(folder) as corpus:
+        warn_of_exports(list_exports(corpus))
+    if result.problems:
+        raise Problems(
+            "These recordings could not be repaired, and cannot be exported. Put their vault files back from a "
+            "copy and repeat `corpus db upgrade`, or remove them with `corpus erase --recording`:",
+            result.problems,
+        )
+    return bool(result.copy or result.repaired)
+
+
+def _report_repairs(totals: "Totals") -> None:
+    from corpus.cli.output import say
+
+    if totals.zeroed:
+        say(f"More echo is now zeroed in {count(len(totals.zeroed), 'side')}.")
+    if totals.unheard:
+        sides = " ".join(sorted(totals.unheard))
+        say(f"Marked as approved, since the log shows that they were accepted unheard: {sides}")
+    if totals.alone:
+        sides = " ".join(sorted(totals.alone))
+        say(
+            "The other party of these sides was destroyed earlier, so a late echo could be told only by its level "
+            f"and timing. Listen for a second voice, and for spans that took too much: {sides}"
+        )
+
+
+def _ask_passphrase(twice: bool) -> str:
+    given = os.environ.get("CORPUS_BACKUP_PASSPHRASE")
+    if given:
+        return given
+    if not sys.stdin.isatty():
+        raise BadInput("There is no terminal to ask for the passphrase. Set CORPUS_BACKUP_PASSPHRASE.")
+    typed = getpass("Passphrase: ")
+    if twice and getpass("Again: ") != typed:
+        raise BadInput("The two passphrases differ. Nothing was written.")
+    return typed
+
+
+def _pick_one(options: dict[Option, str | None]) -> tuple[Option, str]:
+    given = [(name, value) for name, value in options.items() if value is not None]
+    if len(given) != 1:
+        raise typer.BadParameter(f"Give exactly one of {', '.join(f'--{name}' for name in options)}.")
+    return given[0]
+
+
+def _advise_on_wal(database: str) -> None:
+    from corpus.cli.output import note
+
+    if database:
+        note("PostgreSQL's own WAL, its archives and its replicas keep the deleted rows for a time.")

@@ -1,4 +1,4 @@
-"""Sides that may be a restricted speaker's are held out of exports and queues, until a person has decided.
+"""Finds the sides that may be a restricted speaker's, and are held out of exports and queues until a person decides.
 
 A hold is never stored. It follows from the pseudonyms, so it is right whichever way a side came by them.
 """
@@ -11,19 +11,23 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, false, or_, select
 
 from corpus.store import log, tables
-from corpus.store.corpus import Corpus
-from corpus.store.database import batches
+from corpus.store.corpus import Corpus, Transaction
+from corpus.store.database import select_among
 from corpus.store.roster import Right
 from corpus.store.tables import other_persons, recordings, sides, speakers
 
+# The log's actions. The last is a manager's word that a side is not a restricted speaker's.
+RESTRICTED = "restrict"
+LIFTED = "restriction lifted"
 OTHER_PERSON = "other person"
-"""The log's action for a manager's word that a side is not a restricted speaker's."""
 
 ECHO = "echo"
 
-_RESTRICTED = select(speakers.c.id).where(speakers.c.restricted)
-_OF_A_SIDE = {"number": "number", "imei": "handset", "imsi": "SIM"}
-_OF_A_CALL = ("calling_number", "called_number", "imei", "imsi")
+# The columns that hold pseudonyms. A side's come with the words that users see.
+OF_A_SIDE = {"number": "number", "imei": "handset", "imsi": "SIM"}
+OF_A_CALL = ("calling_number", "called_number", "imei", "imsi")
+
+_RESTRICTED_SPEAKERS = select(speakers.c.id).where(speakers.c.restricted)
 
 
 @dataclass(frozen=True, order=True)
@@ -51,7 +55,7 @@ class Match:
 
 def find_holds(connection: Connection) -> list[Hold]:
     """Finds every reason to hold a side, in the order of the sides."""
-    restricted = set(connection.scalars(_RESTRICTED))
+    restricted = set(connection.scalars(_RESTRICTED_SPEAKERS))
     if not restricted:
         return []
     users = find_pseudonyms(connection, restricted)
@@ -78,12 +82,11 @@ def held_sides(connection: Connection) -> set[str]:
 def find_pseudonyms(connection: Connection, of_speakers: Collection[str]) -> dict[str, set[tuple[str, str]]]:
     """Finds the pseudonyms on these speakers' sides. Each comes with pairs of a speaker and what it is."""
     found = defaultdict(set)
-    query = select(*sides.c["speaker", *_OF_A_SIDE]).distinct()
-    for batch in batches(of_speakers):
-        for speaker, *pseudonyms in connection.execute(query.where(sides.c.speaker.in_(batch))):
-            for kind, pseudonym in zip(_OF_A_SIDE.values(), pseudonyms, strict=True):
-                if pseudonym is not None:
-                    found[pseudonym].add((speaker, kind))
+    query = select(*sides.c["speaker", *OF_A_SIDE]).distinct()
+    for speaker, *pseudonyms in select_among(connection, query, sides.c.speaker, of_speakers):
+        for kind, pseudonym in zip(OF_A_SIDE.values(), pseudonyms, strict=True):
+            if pseudonym is not None:
+                found[pseudonym].add((speaker, kind))
     return dict(found)
 
 
@@ -93,11 +96,11 @@ def find_matches(connection: Connection, pseudonyms: Collection[str]) -> Iterato
     All sides of a call match where it has the pseudonym and none of them does: one channel, or no direction.
     """
     # No index covers the calls' pseudonyms, so they are read in one pass.
-    query = select(*recordings.c["id", *_OF_A_CALL])
-    query = query.where(or_(*(_is_one_of(recordings.c[name], pseudonyms) for name in _OF_A_CALL)))
+    query = select(*recordings.c["id", *OF_A_CALL])
+    query = query.where(or_(*(_is_one_of(recordings.c[name], pseudonyms) for name in OF_A_CALL)))
     calls = {id: set(named) for id, *named in connection.execute(query)}
     parties = defaultdict(list)
-    query = select(*sides.c["id", "recording", "state", "speaker", *_OF_A_SIDE])
+    query = select(*sides.c["id", "recording", "state", "speaker", *OF_A_SIDE])
     for side in connection.execute(query.where(_is_one_of(sides.c.recording, calls))):
         parties[side.recording].append(side)
     for id, named in calls.items():
@@ -110,13 +113,25 @@ def find_matches(connection: Connection, pseudonyms: Collection[str]) -> Iterato
 
 
 def is_among(ids: Collection[str]) -> ColumnElement[bool]:
-    """A condition on sides: they have one of these ids."""
+    """Gives the condition that a side has one of these ids."""
     return _is_one_of(sides.c.id, ids)
 
 
 def not_restricted() -> ColumnElement[bool]:
-    """A condition on sides: they have no speaker, or one who is not restricted."""
-    return sides.c.speaker.is_(None) | sides.c.speaker.not_in(_RESTRICTED)
+    """Gives the condition that a side has no speaker, or one who is not restricted."""
+    return sides.c.speaker.is_(None) | sides.c.speaker.not_in(_RESTRICTED_SPEAKERS)
+
+
+def save_restriction(tx: Transaction, speaker: str, restricted: bool) -> None:
+    tx.update(speakers, [{"id": speaker, "restricted": restricted}])
+
+
+def save_other_person(tx: Transaction, speaker: str, side_ids: Collection[str], reason: str) -> None:
+    """Logs that these sides are not the speaker's, and ties each to the entry that says so."""
+    numbers = tx.log(OTHER_PERSON, {"speaker": speaker}, side_ids, note=reason)
+    for entry in log.read_entries(tx.connection, tables.log.c.seq >= numbers.start):
+        rows = [{"side": side, "speaker": speaker, "entry": entry.seq} for side in entry.marks]
+        tx.insert(other_persons, rows)
 
 
 def other_person_faults(corpus: Corpus, connection: Connection) -> Iterator[str]:
@@ -134,7 +149,7 @@ def other_person_faults(corpus: Corpus, connection: Connection) -> Iterator[str]
 
 
 def _is_one_of(column: ColumnElement[str], values: Collection[str]) -> ColumnElement[bool]:
-    """The values go into the statement's text, since its parameters are limited in number."""
+    """Writes the values into the statement's text, since its parameters are limited in number."""
     if not values:
         return false()
     return column.in_(bindparam(None, sorted(values), expanding=True, literal_execute=True))

@@ -1,128 +1,219 @@
-"""What is left of a recording when some of its sides are destroyed."""
+"""Finds and deletes what an erasure, a withdrawal or the seal takes out of the database.
 
-from collections.abc import Collection, Container, Sequence
+The vault files go with their rows, through `derived`. The log keeps its entries, and loses their notes.
+"""
+
+import secrets
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
-from sqlalchemy import delete, exists, select, update
+from sqlalchemy import Connection, bindparam, delete, exists, func, select, update
 
-from corpus.audio.spans import support
+from corpus.records import derived, holding
+from corpus.records.derived import Rewrite
 from corpus.records.recording import Recording
 from corpus.records.recording_rows import advance_revisions
-from corpus.records.render import StoredAudio, render_recording, write_source
 from corpus.records.rules import tidy_spans
-from corpus.records.stored_audio import read_source_frames
-from corpus.records.zeroing import find_whole_echo
 from corpus.store import log, tables
 from corpus.store.corpus import Transaction
-from corpus.store.database import batches, select_values
-from corpus.store.vault import Vault, VaultFile
+from corpus.store.database import batches, select_among, select_values
+from corpus.store.tables import cases, originals, recordings, releases, sides, speaker_names, speakers
 
+ErasureKind = Literal["speaker", "case", "recording"]
 
-def remove_sides(tx: Transaction, sides: Collection[str]) -> None:
-    """Also the speakers that this leaves without a side."""
-    speakers = set(select_values(tx.connection, tables.sides.c.speaker, tables.sides.c.id, sides))
-    objects = select_values(tx.connection, tables.releases.c.object, tables.releases.c.side, sides)
-    tx.delete(tables.sides.c.id, sides)
-    tx.retire(objects)
-    heard = select_values(tx.connection, tables.sides.c.speaker, tables.sides.c.speaker, speakers)
-    tx.delete(tables.speakers.c.id, speakers.difference(heard))
-
-
-def remove_sources(tx: Transaction, recordings: Collection[str], tombstones: bool) -> None:
-    """Originals, their names, and the samples and frames made from them. A tombstone keeps a file out for good."""
-    originals, table = tables.originals, tables.recordings
-    objects = select_values(tx.connection, originals.c.object, originals.c.recording, recordings)
-    for column in (table.c.samples_object, table.c.frames_object):
-        objects += select_values(tx.connection, column, table.c.id, recordings)
-    for batch in batches(recordings):
-        theirs = originals.c.recording.in_(batch)
-        buried = update(originals).values(recording=None, channel=None, name=None, object=None, raw=None)
-        tx.execute((buried if tombstones else delete(originals)).where(theirs))
-        tx.execute(update(table).where(table.c.id.in_(batch)).values(samples_object=None, frames_object=None))
-    tx.retire(objects)
-
-
-def remove_recordings(tx: Transaction, recordings: Collection[str], tombstones: bool) -> None:
-    """Also the cases that this leaves without a recording, and the speakers known only there."""
-    remove_sides(tx, select_values(tx.connection, tables.sides.c.id, tables.sides.c.recording, recordings))
-    remove_sources(tx, recordings, tombstones)
-    tx.delete(tables.recordings.c.id, recordings)
-    remove_unused(tx)
-
-
-def remove_unused(tx: Transaction) -> None:
-    cases, speakers = tables.cases, tables.speakers
-    tx.execute(delete(cases).where(~exists().where(tables.recordings.c.case == cases.c.id)))
-    used = (
-        exists().where(table.c.speaker == speakers.c.id) for table in (tables.sides, tables.speaker_names)
-    )
-    tx.execute(delete(speakers).where(*(~clause for clause in used)))
-
-
-def forget_notes(tx: Transaction, sides: set[str]) -> None:
-    """A note in the log may name a person. It goes once it is of no sides but these and some that are gone."""
-    entries, id = tables.log.c, tables.sides.c.id
-    for batch in batches(log.find_entries_of(tx.connection, sides)):
-        noted = entries.seq.in_(batch), entries.note.is_not(None), entries.action != "erase"
-        others = {entry.seq: set(entry.marks) - sides for entry in log.read_entries(tx.connection, *noted)}
-        left = set(select_values(tx.connection, id, id, set().union(*others.values())))
-        tx.forget_notes(seq for seq, theirs in others.items() if left.isdisjoint(theirs))
-
-
-_IDENTIFIERS = ("calling_number", "called_number", "imei", "imsi")
+_LONGEST_CASE_NUMBER = 9  # digits; a longer one may not fit the column
 
 
 @dataclass(frozen=True)
-class Remainder:
-    old: Recording
-    new: Recording
-    objects: list[VaultFile]
+class Sealing:
+    """Counts what the seal keeps, which is the verified sides, and what it destroys or leaves in backups."""
+
+    verified: int
+    unverified: int
+    originals: int
+    names: int
+    remarks: int
+    backups: int
+    restricted: int
+
+
+def find_sides_to_erase(connection: Connection, kind: ErasureKind, id: str) -> list[str] | None:
+    """Finds the sides of a speaker, a case or a recording. Gives None if the corpus does not have that one."""
+    key: str | int = id
+    if kind == "case":
+        if not id.isdecimal() or len(id) > _LONGEST_CASE_NUMBER:
+            return None
+        key = int(id)
+    table, column = {
+        "speaker": (speakers, sides.c.speaker),
+        "case": (cases, recordings.c.case),
+        "recording": (recordings, recordings.c.id),
+    }[kind]
+    if connection.scalar(select(table.c.id).where(table.c.id == key)) is None:
+        return None
+    return list(connection.scalars(select(sides.c.id).join(recordings).where(column == key)))
+
+
+def find_exports_of(connection: Connection, side_ids: Iterable[str]) -> list[str]:
+    """Finds the exports that hold any of these sides, oldest first."""
+    entries = log.find_entries_of(connection, side_ids)
+    exports = connection.execute(select(tables.exports).order_by(tables.exports.c.first_entry))
+    return [row.id for row in exports if not entries.isdisjoint(range(row.first_entry, row.last_entry + 1))]
+
+
+def find_backups_of(connection: Connection, side_ids: Iterable[str]) -> list[str]:
+    """Finds the backups that were begun or finished since the first of these sides came in."""
+    first = min(log.find_entries_of(connection, side_ids), default=0)
+    is_backup = tables.log.c.action.in_(["backup begun", "backup"])
+    entries = log.read_entries(connection, is_backup, tables.log.c.seq > first)
+    return list(dict.fromkeys(entry.facts["backup"] for entry in entries))
+
+
+def read_erasures(connection: Connection) -> Iterable[log.Entry]:
+    return log.read_entries(connection, tables.log.c.action == "erase")
 
 
 def drop_sides(recording: Recording, gone: Container[str]) -> Recording:
-    """The others inherit the anonymise spans, since those names echo in their channels."""
-    inherited = [
-        span for s in recording.sides if s.id in gone for span in s.spans if span.kind == "anonymise"
-    ]
-    left = (replace(s, spans=tidy_spans([*s.spans, *inherited])) for s in recording.sides if s.id not in gone)
-    return advance_revisions(recording, replace(recording, sides=tuple(left)))
+    """Gives a recording without these sides. The others inherit their anonymise spans, since those names echo."""
+    dropped = [side for side in recording.sides if side.id in gone]
+    inherited = [span for side in dropped for span in side.spans if span.kind == "anonymise"]
+    left = tuple(
+        replace(side, spans=tidy_spans([*side.spans, *inherited]))
+        for side in recording.sides
+        if side.id not in gone
+    )
+    return advance_revisions(recording, replace(recording, sides=left))
 
 
-def render_remainder(vault: Vault, old: Recording, gone: Container[str]) -> Remainder:
-    """The other parties' sides as samples of their own, with the erased party's echo zeroed."""
-    material = StoredAudio(vault, old)
-    frames, new = material.frames(), drop_sides(old, gone)
-    erased = [side for side in old.sides if side.id in gone]
-    sides = []
-    for side in new.sides:
-        lost = list(side.lost)
-        for other in erased:
-            lost += find_whole_echo(old, side, other, frames)
-        sides.append(replace(side, lost=tuple(support(lost))))
-    new, releases = render_recording(vault, old, replace(new, sides=tuple(sides)))
-    if not old.has_source:
-        return Remainder(old, new, releases)
-    names = [span.range for side in erased for span in side.spans if span.kind == "anonymise"]
-    zeros = {side.id: support([*side.lost, *names]) for side in new.sides}
-    new, source = write_source(material, new, zeros, read_source_frames(vault, old))
-    return Remainder(old, new, [*releases, *source])
+def save_remainders(tx: Transaction, remainders: Sequence[Rewrite]) -> None:
+    """Stores what `drop_sides` left of these recordings, and removes the rest. One with no side left goes whole."""
+    before = {side.id for remainder in remainders for side in remainder.old.sides}
+    after = {side.id for remainder in remainders for side in remainder.new.sides}
+    shared = [remainder for remainder in remainders if remainder.new.sides]
+    emptied = [remainder.new.id for remainder in remainders if not remainder.new.sides]
+    derived.save_rewrites(tx, shared)
+    _forget_lost_parties(tx, [remainder.new for remainder in shared])
+    _remove_sides(tx, before - after)
+    remove_recordings(tx, emptied, tombstones=True)
 
 
-def forget_parties(tx: Transaction, recordings: Sequence[Recording]) -> None:
-    """Of the pseudonyms in these recordings, keeps only those that are a remaining side's own."""
-    owned = {
-        r.id: {side.call[name] for side in r.sides for name in ("number", "imei", "imsi")} for r in recordings
+def remove_recordings(tx: Transaction, recording_ids: Collection[str], tombstones: bool) -> None:
+    """Removes recordings, the cases that this leaves empty, and the speakers who were known only there.
+
+    Without `tombstones`, the same files may be ingested again.
+    """
+    hashes = select_values(tx.connection, originals.c.sha256, originals.c.recording, recording_ids)
+    _remove_sides(tx, select_values(tx.connection, sides.c.id, sides.c.recording, recording_ids))
+    derived.destroy_sources(tx, recording_ids)
+    if not tombstones:
+        tx.delete(originals.c.sha256, hashes)
+    tx.delete(recordings.c.id, recording_ids)
+    _remove_unused(tx)
+
+
+def remove_speaker(tx: Transaction, speaker: str) -> None:
+    """Removes a speaker who has no side left, and the reasons that were given for restricting them.
+
+    Those are found by the speaker, since the sides that they had then may be someone else's by now.
+    """
+    tx.delete(speakers.c.id, [speaker])
+    actions = [holding.RESTRICTED, holding.LIFTED, holding.OTHER_PERSON]
+    entries = log.read_entries(tx.connection, tables.log.c.action.in_(actions))
+    tx.forget_notes([entry.seq for entry in entries if entry.facts["speaker"] == speaker])
+
+
+def forget_notes(tx: Transaction, side_ids: set[str]) -> None:
+    """Deletes the notes in the log on these sides, which may name a person.
+
+    A note stays while it is also on another side that is still in the corpus. An erasure's own reason always stays.
+    """
+    has_note = tables.log.c.note.is_not(None) & (tables.log.c.action != "erase")
+    for batch in batches(log.find_entries_of(tx.connection, side_ids)):
+        entries = log.read_entries(tx.connection, has_note, tables.log.c.seq.in_(batch))
+        others = {entry.seq: set(entry.marks) - side_ids for entry in entries}
+        remaining = set(select_values(tx.connection, sides.c.id, sides.c.id, set().union(*others.values())))
+        tx.forget_notes(seq for seq, theirs in others.items() if remaining.isdisjoint(theirs))
+
+
+def count_for_seal(connection: Connection) -> Sealing:
+    queries = {
+        "verified": select(func.count()).where(sides.c.state == "verified"),
+        "unverified": select(func.count()).where(sides.c.state != "verified"),
+        "originals": select(func.count(originals.c.object)),
+        "names": select(func.count(speaker_names.c.id)),
+        "remarks": select(func.count(sides.c.remarks)),
+        "backups": select(func.count()).where(tables.log.c.action == "backup"),
+        "restricted": select(func.count()).where(speakers.c.restricted),
     }
-    calls = tables.recordings
-    for batch in batches(owned):
-        rows = (
-            tx.execute(select(calls.c.id, *calls.c[_IDENTIFIERS]).where(calls.c.id.in_(batch)))
-            .mappings()
-            .all()
-        )
-        tx.update(
-            calls,
-            ({k: v if k == "id" or v in owned[row["id"]] else None for k, v in row.items()} for row in rows),
-        )
-    strangers = (side for r in recordings for side in r.sides if side.call["other_number"] not in owned[r.id])
-    tx.update(tables.sides, ({"id": side.id, "other_number": None} for side in strangers))
+    return Sealing(**{name: connection.execute(query).scalar_one() for name, query in queries.items()})
+
+
+def read_side_states(connection: Connection) -> dict[str, str]:
+    return dict(connection.execute(select(sides.c.id, sides.c.state)).all())
+
+
+def remove_sources_and_text(tx: Transaction) -> None:
+    """Removes every source, name, remark and note in the corpus, and the annotators' queues."""
+    derived.destroy_sources(tx, tx.connection.scalars(select(recordings.c.id)).all())
+    # Tombstones too: a hash would tell whoever has a call that it was once here.
+    for table in (originals, speaker_names, tables.claims, tables.visits, tables.passes):
+        tx.execute(delete(table))
+    _remove_unused(tx)
+    tx.execute(update(tables.exports).values(withheld=None))  # a range of dates would give the shift away
+    tx.execute(update(cases).values(name=None))
+    tx.execute(update(sides).values(remarks=None, note=None))
+    tx.execute(update(tables.log).where(tables.log.c.note.is_not(None)).values(note=None))
+
+
+def list_dated_sides(connection: Connection) -> list[tuple[str, int, str]]:
+    """Lists the recording, start and speaker of each side that has a start, in the order of time."""
+    start = recordings.c.start
+    query = select(recordings.c.id, start, sides.c.speaker).join(sides).where(start.is_not(None))
+    return [(id, seconds, speaker) for id, seconds, speaker in connection.execute(query.order_by(start))]
+
+
+def replace_dates(tx: Transaction, starts: Mapping[str, int]) -> None:
+    """Gives recordings other starts, and every verified side a new salt.
+
+    The log's earlier digests cover the true dates. With their salts, those could be found by trial.
+    """
+    tx.update(recordings, ({"id": id, "start": start} for id, start in starts.items()))
+    renew = update(releases).where(releases.c.side == bindparam("renewed"))
+    for batch in batches(tx.connection.scalars(select(releases.c.side)).all()):
+        tx.execute(renew, [{"renewed": side, "salt": secrets.token_hex(16)} for side in batch])
+
+
+def _remove_sides(tx: Transaction, side_ids: Collection[str]) -> None:
+    """Removes sides, and the speakers whom this leaves without one."""
+    theirs = set(select_values(tx.connection, sides.c.speaker, sides.c.id, side_ids))
+    derived.destroy_side_files(tx, side_ids)
+    tx.delete(sides.c.id, side_ids)
+    still_heard = select_values(tx.connection, sides.c.speaker, sides.c.speaker, theirs)
+    tx.delete(speakers.c.id, theirs.difference(still_heard))
+
+
+def _remove_unused(tx: Transaction) -> None:
+    has_recording = exists().where(recordings.c.case == cases.c.id)
+    has_side = exists().where(sides.c.speaker == speakers.c.id)
+    has_name = exists().where(speaker_names.c.speaker == speakers.c.id)
+    tx.execute(delete(cases).where(~has_recording))
+    tx.execute(delete(speakers).where(~has_side, ~has_name))
+
+
+def _forget_lost_parties(tx: Transaction, remainders: Sequence[Recording]) -> None:
+    """Deletes the pseudonyms in these recordings, but for those that are a remaining side's own."""
+    owned = {}
+    strangers = []
+    for recording in remainders:
+        owned[recording.id] = {side.call[name] for side in recording.sides for name in holding.OF_A_SIDE}
+        strangers += [
+            side for side in recording.sides if side.call["other_number"] not in owned[recording.id]
+        ]
+    rows = []
+    query = select(*recordings.c["id", *holding.OF_A_CALL])
+    for id, *pseudonyms in select_among(tx.connection, query, recordings.c.id, owned):
+        kept = [pseudonym if pseudonym in owned[id] else None for pseudonym in pseudonyms]
+        rows.append(dict(zip(holding.OF_A_CALL, kept, strict=True), id=id))
+    tx.update(recordings, rows)
+    tx.update(sides, ({"id": side.id, "other_number": None} for side in strangers))

@@ -8,8 +8,7 @@ from sqlalchemy import Connection, select
 
 from corpus.errors import NotAllowed, count
 from corpus.records.attestation import logged_change
-from corpus.records.recording import Recording
-from corpus.records.recording_rows import save_recordings
+from corpus.records.derived import Rewrite, save_rewrites
 from corpus.store import log, tables
 from corpus.store.corpus import Transaction
 from corpus.store.database import select_values
@@ -51,24 +50,13 @@ def require_repaired(connection: Connection, recordings: Iterable[str]) -> None:
 
 
 def save_repairs(
-    tx: Transaction,
-    changes: Sequence[tuple[Recording, Recording]],
-    zeroed: Collection[str],
-    alone: Collection[str],
+    tx: Transaction, repaired: Sequence[Rewrite], zeroed: Collection[str], alone: Collection[str]
 ) -> None:
-    """Stores and logs recordings, each given as it was and as repaired. The vault files must be kept already."""
-    sides = [(old.side(side.id), side) for old, new in changes for side in new.sides]
-    with logged_change(tx, _REPAIR, (side.id for _, side in sides), {"recordings": len(changes)}):
-        save_recordings(tx, changes)
-        sources = (
-            {"id": new.id, "samples_object": new.samples_object, "frames_object": new.frames_object}
-            for _, new in changes
-        )
-        tx.update(tables.recordings, sources)
-        for old, new in changes:
-            replaced = {old.samples_object, old.frames_object} - {new.samples_object, new.frames_object}
-            tx.retire(filter(None, replaced))
-        tx.delete(tables.pending_repairs.c.recording, (new.id for _, new in changes))
+    """Stores and logs repaired recordings. `zeroed` and `alone` name some of their sides, as in `Totals`."""
+    sides = [(one.old.side(side.id), side) for one in repaired for side in one.new.sides]
+    with logged_change(tx, _REPAIR, (side.id for _, side in sides), {"recordings": len(repaired)}):
+        save_rewrites(tx, repaired)
+        tx.delete(tables.pending_repairs.c.recording, (one.new.id for one in repaired))
     unheard = [after.id for before, after in sides if after.review != before.review]
     for action, named in ((_ZEROED, zeroed), (_ALONE, alone), (_UNHEARD, unheard)):
         if named:
@@ -76,7 +64,7 @@ def save_repairs(
 
 
 def read_totals(connection: Connection) -> Totals:
-    """Only sides that are still in the corpus count."""
+    """Reads from the log what all repairs have changed in the sides that are still in the corpus."""
 
     def read_sides(action: str) -> set[str]:
         id = tables.sides.c.id
@@ -104,15 +92,16 @@ def find_accepted_unheard(connection: Connection) -> set[str]:
         for side, digest in entry.marks.items():
             if entry.action == "listen" and not facts.get("comparing"):
                 listeners[side].add(entry.member)
-            elif digest == "":
+            elif digest == "":  # no longer verified
                 verified.discard(side)
                 sent_back.add(side)
                 # A verifier who corrects the side that they have open has just been listening to it.
                 listeners[side] &= {entry.member} if entry.action == "verify" else set()
             elif digest and side not in verified:
                 verified.add(side)
-                not_again = side in sent_back and entry.member not in listeners[side]
-                if facts.get("step") == "accept" and (facts.get("heard", 1) < 1 or not_again):
+                heard_in_part = facts.get("heard", 1) < 1
+                not_heard_again = side in sent_back and entry.member not in listeners[side]
+                if facts.get("step") == "accept" and (heard_in_part or not_heard_again):
                     unheard.add(side)
                 else:
                     unheard.discard(side)

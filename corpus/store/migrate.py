@@ -1,42 +1,33 @@
-"""Takes a corpus from SQLite to PostgreSQL."""
+"""Makes, upgrades and copies the database's schema, and changes the label tables when the fields change."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
 from alembic import command
 from alembic.config import Config
+from alembic.migration import MigrationContext
+from alembic.operations import Operations
 from sqlalchemy import Connection, MetaData, func, insert, inspect, select, table, text
 
-from corpus.errors import BadInput, CorpusError, Damaged
-from corpus.store import database, log, tables, unfinished
-from corpus.store.corpus import COPIES, Corpus
+from corpus.errors import BadInput, CorpusError, Damaged, Problems, count
+from corpus.fields.declarations import Field, Fields, Owner
+from corpus.store import database, tables
+from corpus.store.corpus import COPIES, Corpus, Transaction
 from corpus.store.ids import new_id
 from corpus.store.keys import Identity
-from corpus.store.labels import create_label_tables, load_fields
+from corpus.store.labels import (
+    TABLE_NAMES,
+    create_label_tables,
+    label_check,
+    label_column,
+    load_fields,
+    store_fields,
+)
 from corpus.store.roster import Right
-from corpus.store.settings import write_settings
 
-
-def alembic_config(connection: Connection) -> Config:
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("path_separator", "os")
-    config.set_main_option("script_location", str(files("corpus.migrations")).replace("%", "%%"))
-    config.set_main_option(
-        "version_locations", os.pathsep.join(database.list_migration_folders()).replace("%", "%%")
-    )
-    return config
-
-
-def create_schema(connection: Connection, revision: str = "head") -> None:
-    if inspect(connection).get_table_names():
-        raise BadInput("That database already has tables. A corpus needs an empty one of its own.")
-    if not database.is_sqlite(connection) and connection.scalar(text("SHOW server_encoding")) != "UTF8":
-        raise BadInput(
-            "That database cannot hold every name and label. Make one with: createdb -E UTF8 -T template0"
-        )
-    command.upgrade(alembic_config(connection), revision)
+_ROWS_AT_ONCE = 5000
 
 
 @dataclass(frozen=True)
@@ -49,73 +40,103 @@ class SchemaStatus:
     pending_repairs: int
 
 
+def alembic_config(connection: Connection) -> Config:
+    """Builds the settings with which Alembic runs our migrations on this connection."""
+    config = Config(attributes={"connection": connection})
+    options = {
+        "path_separator": "os",
+        "script_location": str(files("corpus.migrations")),
+        "version_locations": os.pathsep.join(database.list_migration_folders()),
+    }
+    for name, value in options.items():
+        config.set_main_option(name, value.replace("%", "%%"))
+    return config
+
+
+def create_schema(connection: Connection, revision: str = "head") -> None:
+    """Makes the tables in an empty database, but for those of the labels."""
+    if inspect(connection).get_table_names():
+        raise BadInput("That database already has tables. A corpus needs an empty one of its own.")
+    if not database.is_sqlite(connection) and connection.scalar(text("SHOW server_encoding")) != "UTF8":
+        raise BadInput(
+            "That database cannot hold every name and label. Make one with: createdb -E UTF8 -T template0"
+        )
+    command.upgrade(alembic_config(connection), revision)
+
+
 def read_schema_status(folder: Path) -> SchemaStatus:
     with Corpus.open(folder, older_too=True) as corpus, corpus.read() as connection:
         corpus.require(Right.MANAGE)
         where = corpus.settings.database or str(folder / database.SQLITE_FILE)
-        stored, needed = database.read_revision(connection), database.list_known_revisions()[-1]
-        pending = 0
-        if stored == needed:
-            pending = connection.execute(
-                select(func.count()).select_from(tables.pending_repairs)
-            ).scalar_one()
+        stored = database.read_revision(connection)
+        needed = database.list_known_revisions()[-1]
+        pending = _count_rows(connection, tables.pending_repairs.name) if stored == needed else 0
         return SchemaStatus(where, stored, needed, pending)
 
 
 def upgrade_schema(folder: Path, identity: Identity | None = None) -> Path | None:
-    """All or nothing. Gives the copy that was made first, or None if the schema was current."""
-    with Corpus.open(folder, identity, older_too=True) as corpus:
-        corpus.require(Right.MANAGE)
-        with corpus.write_schema() as tx:
-            if (old := database.read_revision(tx.connection)) == (new := database.list_known_revisions()[-1]):
-                return None
-            copy = folder / COPIES / f"before-upgrade-from-{old}-{new_id(6)}.sqlite"
-            with corpus.read() as source:
-                copy_to_file(source, copy)
-            before = count_rows(tx.connection)
-            try:
-                command.upgrade(alembic_config(tx.connection), "head")
-            except Exception as error:
-                raise CorpusError(f"The upgrade failed, and nothing was changed: {error}") from error
-            require_intact(tx.connection, before)
-            tx.log("db upgrade", {"from": old, "to": new}, setup=True)
+    """Runs the migrations, all or none. Gives the copy that was made first, or None if the schema was current."""
+    with Corpus.open(folder, identity, older_too=True) as corpus, corpus.write_schema() as tx:
+        old = database.read_revision(tx.connection)
+        new = database.list_known_revisions()[-1]
+        if old == new:
+            return None
+        copy = folder / COPIES / f"before-upgrade-from-{old}-{new_id(6)}.sqlite"
+        with corpus.read() as source:
+            copy_to_file(source, copy)
+        before = _count_all_rows(tx.connection)
+        try:
+            command.upgrade(alembic_config(tx.connection), "head")
+        except Exception as error:
+            raise CorpusError(f"The upgrade failed, and nothing was changed: {error}") from error
+        _require_intact(tx.connection, before)
+        tx.log("db upgrade", {"from": old, "to": new}, setup=True)
     return copy
 
 
-def count_rows(connection: Connection) -> dict[str, int]:
-    names = inspect(connection).get_table_names()
-    return {name: connection.scalar(select(func.count()).select_from(table(name))) or 0 for name in names}
-
-
-def require_intact(connection: Connection, before: dict[str, int]) -> None:
-    after = count_rows(connection)
-    if emptied := [name for name, rows in before.items() if after.get(name, 0) < rows]:
-        raise Damaged(f"That would have lost rows of {', '.join(emptied)}. Nothing was changed.")
-    if database.is_sqlite(connection) and (
-        row := connection.exec_driver_sql("PRAGMA foreign_key_check").first()
-    ):
-        raise Damaged(f"A row of {row[0]} would refer to one that is not in {row[2]}. Nothing was changed.")
+def apply_fields(corpus: Corpus, wanted: Fields) -> dict[str, list[str]]:
+    """Changes the corpus's fields, and gives the names that were added, changed and removed. No label is lost."""
+    with corpus.write_schema() as tx:
+        corpus.require_unsealed()
+        old = {field.name: field for field in corpus.fields}
+        new = {field.name: field for field in wanted}
+        problems = [loss for name in old for loss in _find_lost_labels(tx, old[name], new.get(name))]
+        if problems:
+            raise Problems("That would lose labels, so nothing was changed:", problems)
+        changes = {
+            "added": [name for name in new if name not in old],
+            "changed": [name for name in new if name in old and old[name] != new[name]],
+            "removed": [name for name in old if name not in new],
+        }
+        if list(old.values()) != list(new.values()):
+            store_fields(tx.connection, wanted)
+            before = _count_all_rows(tx.connection)
+            for owner in TABLE_NAMES:
+                _alter_label_table(tx, owner, wanted)
+            _require_intact(tx.connection, before)
+            tx.log("fields apply", changes, setup=True)
+    return changes
 
 
 def copy_database(source: Connection, target: Connection) -> None:
-    """Every row, into an empty database on either engine."""
+    """Copies the schema and every row into an empty database, on either engine."""
     create_schema(target, database.read_revision(source))
     create_label_tables(target, load_fields(source))
-    found = MetaData()
-    found.reflect(target)
-    for copied in found.sorted_tables:
+    schema = MetaData()
+    schema.reflect(target)
+    for copied in schema.sorted_tables:
         if copied.name != "alembic_version":
-            for rows in (
-                source.execute(select(copied).execution_options(yield_per=5000)).mappings().partitions()
-            ):
-                target.execute(insert(copied), [dict(row) for row in rows])
-    require_intact(target, count_rows(source))
+            rows = source.execute(select(copied).execution_options(yield_per=_ROWS_AT_ONCE))
+            for batch in rows.mappings().partitions():
+                target.execute(insert(copied), [dict(row) for row in batch])
+    _require_intact(target, _count_all_rows(source))
 
 
 def copy_to_file(source: Connection, path: Path) -> None:
-    """What `source` sees, as an SQLite file that takes its name once it is whole."""
+    """Copies what `source` sees to an SQLite file, which takes its name once it is whole."""
     path.parent.mkdir(exist_ok=True)
-    engine = database.sqlite_engine(partial := path.with_suffix(".partial"))
+    partial = path.with_suffix(".partial")
+    engine = database.sqlite_engine(partial)
     try:
         if database.is_sqlite(source):
             with engine.connect() as target:
@@ -130,66 +151,58 @@ def copy_to_file(source: Connection, path: Path) -> None:
         database.delete_sqlite(partial)
 
 
-def move_database(corpus: Corpus, url: str) -> str:
-    """Moves the database, or finishes a move that was interrupted.
-
-    Gives the address as it is saved. `corpus` is closed afterwards.
-    """
-    corpus.require(Right.MANAGE)
-    saved = database.without_password(url)
-    if not corpus.settings.database:
-        _copy_and_switch(corpus, url)
-    elif corpus.settings.database == saved:
-        _retire_old_file(corpus)
-    else:
-        raise BadInput(
-            f"This corpus is already on {corpus.settings.database}. To change servers, use pg_dump and "
-            "pg_restore, and then `database` in corpus.toml."
-        )
-    corpus.close()
-    database.delete_sqlite(corpus.folder / database.SQLITE_FILE)
-    unfinished.finish(corpus.folder)
-    return saved
+def _find_lost_labels(tx: Transaction, old: Field, new: Field | None) -> list[str]:
+    column = tx.corpus.labels.of(old.owner).c[old.name]
+    if new is not None and (old.owner, old.type) == (new.owner, new.type):
+        dropped = [value for value in old.values if value not in new.values]
+        used = tx.execute(select(column, func.count()).where(column.in_(dropped)).group_by(column))
+        return [f'{old.name} "{value}" is in use on {count(uses, old.owner)}.' for value, uses in used]
+    uses = tx.execute(select(func.count(column))).scalar_one()
+    if not uses:
+        return []
+    change = "be left out" if new is None else f"become a {new.owner} field of type {new.type}"
+    return [f"{old.name} is in use on {count(uses, old.owner)}, so it cannot {change}."]
 
 
-def _copy_and_switch(corpus: Corpus, url: str) -> None:
-    server = database.connect(corpus.folder, url)
-    try:
-        with corpus.write(Right.MANAGE) as tx:
-            with database.writing(server) as target:
-                unfinished.drop_earlier_attempt(corpus.folder, target)
-                copy_database(tx.connection, target)
-                log.append(target, tx.head, corpus.identity, "db move", {}, {})
-                unfinished.leave_receipt(corpus.folder, target)
-            write_settings(corpus.folder, replace(corpus.settings, database=database.without_password(url)))
-            _mark_moved(corpus, tx.connection)
-    finally:
-        server.dispose()
+def _alter_label_table(tx: Transaction, owner: Owner, wanted: Fields) -> None:
+    """Drops and then adds columns and checks, in two passes, so that a column can come back with another type."""
+    old = [field for field in tx.corpus.fields if field.owner == owner]
+    new = [field for field in wanted if field.owner == owner]
+    kept_columns = {(f.name, f.type) for f in old} & {(f.name, f.type) for f in new}
+    kept_checks = {(f.name, f.values) for f in old} & {(f.name, f.values) for f in new}
+    name = TABLE_NAMES[owner]
+    operations = Operations(MigrationContext.configure(tx.connection))
+    with operations.batch_alter_table(name, copy_from=tx.corpus.labels.of(owner)) as batch:
+        for field in old:
+            if field.values and (field.name, field.values) not in kept_checks:
+                batch.drop_constraint(str(label_check(field).name), type_="check")
+            if (field.name, field.type) not in kept_columns:
+                batch.drop_column(field.name)
+    with operations.batch_alter_table(name, table_kwargs={"sqlite_with_rowid": False}) as batch:
+        for field in new:
+            if (field.name, field.type) not in kept_columns:
+                batch.add_column(label_column(field))
+            if field.values and (field.name, field.values) not in kept_checks:
+                check = label_check(field)
+                batch.create_check_constraint(str(check.name), check.sqltext)
 
 
-def _retire_old_file(corpus: Corpus) -> None:
-    """Marks the SQLite file as moved, where a move stopped just after corpus.toml had changed."""
-    path = corpus.folder / database.SQLITE_FILE
-    if not path.exists():
-        return
-    engine = database.sqlite_engine(path)
-    try:
-        with database.writing(engine) as old, corpus.read() as new:
-            if database.read_revision(old) == database.MOVED:
-                return
-            head = log.read_head(old)
-            if new.scalar(select(tables.log.c.hash).where(tables.log.c.seq == head.seq)) != head.hash:
-                raise BadInput(
-                    f"{path} holds work that is not on {corpus.settings.database}, from a program that was "
-                    'still open. To keep that work, set database = "" in corpus.toml and repeat this command. '
-                    "To do without it, delete that file."
-                )
-            _mark_moved(corpus, old)
-    finally:
-        engine.dispose()
+def _count_rows(connection: Connection, name: str) -> int:
+    return connection.execute(select(func.count()).select_from(table(name))).scalar_one()
 
 
-def _mark_moved(corpus: Corpus, old: Connection) -> None:
-    """Stops a program that still has the old file open from writing to it."""
-    old.execute(text("UPDATE alembic_version SET version_num = :moved"), {"moved": database.MOVED})
-    log.append(old, log.read_head(old), corpus.identity, "db move", {}, {}, setup=True)
+def _count_all_rows(connection: Connection) -> dict[str, int]:
+    return {name: _count_rows(connection, name) for name in inspect(connection).get_table_names()}
+
+
+def _require_intact(connection: Connection, rows_before: dict[str, int]) -> None:
+    rows_after = _count_all_rows(connection)
+    shrunk = [name for name, rows in rows_before.items() if rows_after.get(name, 0) < rows]
+    if shrunk:
+        raise Damaged(f"That would have lost rows of {', '.join(shrunk)}. Nothing was changed.")
+    if database.is_sqlite(connection):
+        row = connection.exec_driver_sql("PRAGMA foreign_key_check").first()
+        if row:
+            raise Damaged(
+                f"A row of {row.table} would refer to one that is not in {row.parent}. Nothing was changed."
+            )

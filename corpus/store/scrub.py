@@ -57,11 +57,11 @@ class NotFinished(CorpusError):
 
 
 def scrub(corpus: Corpus) -> None:
-    """Fails while a copy is left. It is safe to repeat."""
+    """Deletes stray vault files and copies, and rewrites the database. It fails while an old row is left."""
     with corpus.write(Right.MANAGE) as tx:
         tx.sweep(older_than=0)
-        if (copies := corpus.folder / COPIES).exists():
-            shutil.rmtree(copies)
+        if (corpus.folder / COPIES).exists():
+            shutil.rmtree(corpus.folder / COPIES)
         if corpus.settings.database:
             database.delete_sqlite(corpus.folder / database.SQLITE_FILE)  # left by an interrupted move
     for folder in (corpus.folder, *corpus.vault.folder.glob("??")):
@@ -134,7 +134,7 @@ def _rewrite(connection: Connection, name: str, newest: str) -> None:
 
 
 def _renew_statistics(connection: Connection, name: str) -> None:
-    """The planner's statistics hold samples of each column's values."""
+    """Replaces the planner's statistics, which hold samples of each column's values."""
     if connection.exec_driver_sql(f"SELECT EXISTS (SELECT FROM {name})").scalar():
         connection.exec_driver_sql(f"ANALYZE {name}")
         return

@@ -9,7 +9,7 @@ from corpus import api
 from corpus.errors import NotAllowed
 from corpus.store.keys import Identity
 from tests.builders import all_rows, conversation, join, new_corpus, side_of
-from tests.custody.scene import fill
+from tests.custody.three_calls import fill
 from tests.generated import commands
 
 EVERYONE = {"manager", "annotator", "analyst"}
@@ -82,28 +82,28 @@ CALLS = {
 def prepared(tmp_path_factory, cli):
     folder = tmp_path_factory.mktemp("roles")
     with new_corpus(folder / "lab") as corpus:
-        scene = fill(corpus)
+        filled = fill(corpus)
         people = {"manager": corpus.identity.path, "stranger": folder / "stranger"}
         for name in ("annotator", "analyst", "removed"):
             with join(corpus, "manager" if name == "removed" else name, name) as theirs:
                 people[name] = theirs.identity.path
-        cli(*scene.at, "member", "remove", "removed")
-        cli(*scene.at, "export", scene.request, folder / "out")
+        cli(*filled.at, "member", "remove", "removed")
+        cli(*filled.at, "export", filled.request, folder / "out")
         for seed, name in enumerate(["taken.wav", "call.wav"], 20):
             soundfile.write(folder / name, conversation(seed=seed), 8000, "PCM_16")
         earlier = all_rows(corpus)["deliveries"]
-        cli(*scene.at, "ingest", folder / "taken.wav")
+        cli(*filled.at, "ingest", folder / "taken.wav")
         (delivery,) = (row["id"] for row in all_rows(corpus)["deliveries"] if row not in earlier)
         words = {
-            "speaker": scene.speaker,
-            "other": side_of(corpus, scene.cedar).speaker,
+            "speaker": filled.speaker,
+            "other": side_of(corpus, filled.cedar).speaker,
             "delivery": delivery,
         }
     for name, text in {
         "fields.toml": '[side.room]\ntype = "code"',
         "calls.csv": "file,case\ntaken.wav,Pine",
-        "labels.csv": f"side,noise\n{scene.unknown},weak",
-        "spans.csv": f"side,start,end,kind\n{scene.unknown},1,2,anonymise",
+        "labels.csv": f"side,noise\n{filled.unknown},weak",
+        "spans.csv": f"side,start,end,kind\n{filled.unknown},1,2,anonymise",
     }.items():
         (folder / name).write_text(text)
     return folder, people, words | {"key": Identity.generate().public}

@@ -1,10 +1,10 @@
 import pytest
 
-from tests.custody.scene import fill
+from tests.custody.three_calls import fill
 
 
 @pytest.fixture
-def scene(lab):
+def filled(lab):
     return fill(lab)
 
 

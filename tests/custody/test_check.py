@@ -10,50 +10,53 @@ from corpus.store import log, tables
 from tests.builders import all_rows, in_sql, side_of, verify
 
 
-def only_fault(scene):
-    (fault,) = check(scene.corpus).faults
+def only_fault(filled):
+    (fault,) = check(filled.corpus).faults
     return fault
 
 
-def files_of(scene, side):
-    recording = load_side(scene.corpus, side)
+def files_of(filled, side):
+    recording = load_side(filled.corpus, side)
     ids = recording.originals[0].object, recording.frames_object, recording.side(side).release.object
-    return [scene.corpus.vault.path(id) for id in ids]
+    return [filled.corpus.vault.path(id) for id in ids]
 
 
-def test_a_sound_corpus_passes_even_with_a_file_that_was_never_committed(scene, cli):
-    scene.corpus.vault.put("source", b"left by a crash")
-    assert "Sound: 6 sides, 10 vault files" in cli(*scene.at, "check").stdout
+def test_a_sound_corpus_passes_even_with_a_file_that_was_never_committed(filled, cli):
+    filled.corpus.vault.put("source", b"left by a crash")
+    assert "Sound: 6 sides, 10 vault files" in cli(*filled.at, "check").stdout
 
 
-def test_a_flipped_bit_or_a_missing_file_is_named(scene, cli):
-    for path in files_of(scene, scene.ash):
+def test_a_flipped_bit_or_a_missing_file_is_named(filled, cli):
+    for path in files_of(filled, filled.ash):
         sound = path.read_bytes()
         path.write_bytes(sound[:-100] + bytes([sound[-100] ^ 1]) + sound[-99:])
-        assert path.name in only_fault(scene)
+        assert path.name in only_fault(filled)
         path.unlink()
-        assert "is missing" in cli(*scene.at, "check", status=1).stdout
+        assert "is missing" in cli(*filled.at, "check", status=1).stdout
         path.write_bytes(sound)
 
 
-def test_two_swapped_files_are_found_and_not_exported(scene, cli, tmp_path):
-    one, other = files_of(scene, scene.ash)[2], files_of(scene, scene.birch)[2]
+def test_two_swapped_files_are_found_and_not_exported(filled, cli, tmp_path):
+    one, other = files_of(filled, filled.ash)[2], files_of(filled, filled.birch)[2]
     contents = one.read_bytes(), other.read_bytes()
     one.write_bytes(contents[1])
     other.write_bytes(contents[0])
-    assert len(check(scene.corpus).faults) == 2
-    cli(*scene.at, "export", scene.request, tmp_path / "out", "--audio", status=1)
+    assert len(check(filled.corpus).faults) == 2
+    cli(*filled.at, "export", filled.request, tmp_path / "out", "--audio", status=1)
     assert not (tmp_path / "out").exists()
 
 
-def test_two_originals_swapped_in_sql_are_found(scene):
-    one, other = (load_side(scene.corpus, side).originals[0] for side in (scene.ash, scene.cedar))
+def test_two_originals_swapped_in_sql_are_found(filled):
+    one, other = (load_side(filled.corpus, side).originals[0] for side in (filled.ash, filled.cedar))
     swap = [
         update(tables.originals).where(tables.originals.c.sha256 == a.sha256).values(object=b.object)
         for a, b in ((one, other), (other, one))
     ]
-    in_sql(scene.corpus, *swap)
-    assert ["not the file that was ingested" in fault for fault in check(scene.corpus).faults] == [True, True]
+    in_sql(filled.corpus, *swap)
+    assert ["not the file that was ingested" in fault for fault in check(filled.corpus).faults] == [
+        True,
+        True,
+    ]
 
 
 EDITS = {
@@ -74,37 +77,37 @@ EDITS = {
 
 
 @pytest.mark.parametrize("what", EDITS)
-def test_an_edit_in_sql_is_found_and_its_side_is_not_exported(scene, what, cli, tmp_path):
-    in_sql(scene.corpus, EDITS[what](scene))
-    assert only_fault(scene).startswith(f"Side {scene.cedar}: its speaker, labels, spans")
-    assert scene.cedar in cli(*scene.at, "export", scene.request, tmp_path / "out", status=1).stderr
+def test_an_edit_in_sql_is_found_and_its_side_is_not_exported(filled, what, cli, tmp_path):
+    in_sql(filled.corpus, EDITS[what](filled))
+    assert only_fault(filled).startswith(f"Side {filled.cedar}: its speaker, labels, spans")
+    assert filled.cedar in cli(*filled.at, "export", filled.request, tmp_path / "out", status=1).stderr
 
 
-def test_a_side_cannot_be_verified_in_sql(scene):
+def test_a_side_cannot_be_verified_in_sql(filled):
     in_sql(
-        scene.corpus,
-        update(t := tables.sides).where(t.c.id == scene.damson).values(state="verified", review="verified"),
+        filled.corpus,
+        update(t := tables.sides).where(t.c.id == filled.damson).values(state="verified", review="verified"),
     )
-    assert "the log does not say so" in only_fault(scene)
+    assert "the log does not say so" in only_fault(filled)
 
 
-def test_a_later_honest_change_does_not_bless_an_edit_in_sql_but_a_second_listen_does(scene):
-    corpus = scene.corpus
-    in_sql(corpus, EDITS["label"](scene))
+def test_a_later_honest_change_does_not_bless_an_edit_in_sql_but_a_second_listen_does(filled):
+    corpus = filled.corpus
+    in_sql(corpus, EDITS["label"](filled))
     with corpus.write() as tx:
-        speakers.label_speakers(tx, {side_of(corpus, scene.cedar).speaker: {"sex": "female"}})
-    with pytest.raises(Damaged, match=scene.cedar):
-        verify(corpus, scene.damson)
-    assert scene.cedar in only_fault(scene)
-    save_edits(corpus, "verify", [Edit(scene.cedar, step="return", note="changed from outside")])
-    save_edits(corpus, "annotate", [Edit(scene.cedar, step="submit")], annotating=True)
+        speakers.label_speakers(tx, {side_of(corpus, filled.cedar).speaker: {"sex": "female"}})
+    with pytest.raises(Damaged, match=filled.cedar):
+        verify(corpus, filled.damson)
+    assert filled.cedar in only_fault(filled)
+    save_edits(corpus, "verify", [Edit(filled.cedar, step="return", note="changed from outside")])
+    save_edits(corpus, "annotate", [Edit(filled.cedar, step="submit")], annotating=True)
     assert check(corpus).faults == []
 
 
-def test_audio_that_was_stored_without_its_zeros_is_found(scene, monkeypatch):
+def test_audio_that_was_stored_without_its_zeros_is_found(filled, monkeypatch):
     monkeypatch.setattr(render, "zeroed", lambda blocks, ranges: blocks)
-    verify(scene.corpus, scene.damson)
-    assert ["has sound inside a span" in fault for fault in check(scene.corpus).faults] == [True, True]
+    verify(filled.corpus, filled.damson)
+    assert ["has sound inside a span" in fault for fault in check(filled.corpus).faults] == [True, True]
 
 
 def drop_entries(corpus, where):
@@ -112,50 +115,50 @@ def drop_entries(corpus, where):
 
 
 @pytest.mark.parametrize("which", [2, -1])
-def test_a_deleted_log_row_is_found(scene, which):
-    with scene.corpus.write() as tx:
-        tx.log("listen", {}, [scene.ash])
-    seq = all_rows(scene.corpus)["log"][which]["seq"]
-    drop_entries(scene.corpus, lambda column: column == seq)
-    assert only_fault(scene) == f"Log entry {seq} is missing."
+def test_a_deleted_log_row_is_found(filled, which):
+    with filled.corpus.write() as tx:
+        tx.log("listen", {}, [filled.ash])
+    seq = all_rows(filled.corpus)["log"][which]["seq"]
+    drop_entries(filled.corpus, lambda column: column == seq)
+    assert only_fault(filled) == f"Log entry {seq} is missing."
 
 
-def test_an_altered_entry_a_planted_member_and_a_deleted_side_are_found(scene):
+def test_an_altered_entry_a_planted_member_and_a_deleted_side_are_found(filled):
     planted = {"id": "x", "name": "planted", "role": "manager", "key": "x"}
     in_sql(
-        scene.corpus,
+        filled.corpus,
         update(tables.log).where(tables.log.c.seq == 5).values(time="2001-01-01T00:00:00Z"),
         insert(tables.members).values(planted),
-        delete(tables.sides).where(tables.sides.c.id == scene.unknown),
+        delete(tables.sides).where(tables.sides.c.id == filled.unknown),
     )
-    entry, side, member = check(scene.corpus).faults
-    assert "entry 5 was altered" in entry and scene.unknown in side and "planted" in member
+    entry, side, member = check(filled.corpus).faults
+    assert "entry 5 was altered" in entry and filled.unknown in side and "planted" in member
 
 
-@pytest.mark.parametrize("witness", ["--manifest", "--backup"])
-def test_a_log_cut_short_is_found_with_a_manifest_or_a_backup(scene, witness, cli, tmp_path, passphrase):
-    corpus, kept = scene.corpus, tmp_path / "kept"
+@pytest.mark.parametrize("option", ["--manifest", "--backup"])
+def test_a_log_cut_short_is_found_with_a_manifest_or_a_backup(filled, option, cli, tmp_path, passphrase):
+    corpus, kept = filled.corpus, tmp_path / "kept"
     with corpus.read() as connection:
         head = log.read_head(connection)
-    cli(*scene.at, *(["backup"] if witness == "--backup" else ["export", scene.request]), kept)
-    cli(*scene.at, "check", witness, kept)
+    cli(*filled.at, *(["backup"] if option == "--backup" else ["export", filled.request]), kept)
+    cli(*filled.at, "check", option, kept)
     in_sql(corpus, delete(tables.exports), update(tables.head).values(vars(head)))
     drop_entries(corpus, lambda column: column > head.seq)
-    cli(*scene.at, "check")
-    assert "cut short" in cli(*scene.at, "check", witness, kept, status=1).stdout
+    cli(*filled.at, "check")
+    assert "cut short" in cli(*filled.at, "check", option, kept, status=1).stdout
     for _ in range(3):
-        cli(*scene.at, "sides", "--reveal")
-    assert "cut short and continued" in cli(*scene.at, "check", witness, kept, status=1).stdout
+        cli(*filled.at, "sides", "--reveal")
+    assert "cut short and continued" in cli(*filled.at, "check", option, kept, status=1).stdout
 
 
-def test_a_side_that_outlived_the_seal_is_missed_when_it_is_deleted(scene, cli):
-    cli(*scene.at, "seal", "--yes")
-    in_sql(scene.corpus, delete(tables.sides).where(tables.sides.c.id == scene.cedar))
-    assert f"Side {scene.cedar} is gone" in only_fault(scene)
+def test_a_side_that_outlived_the_seal_is_missed_when_it_is_deleted(filled, cli):
+    cli(*filled.at, "seal", "--yes")
+    in_sql(filled.corpus, delete(tables.sides).where(tables.sides.c.id == filled.cedar))
+    assert f"Side {filled.cedar} is gone" in only_fault(filled)
 
 
-def test_listening_to_a_side_that_has_just_been_erased_is_refused_and_leaves_no_fault(scene, cli):
-    cli(*scene.at, "erase", "--speaker", scene.speaker, "--reason", "an order", "--yes")
-    with pytest.raises(Stale, match=scene.ash), scene.corpus.write() as tx:
-        tx.log("listen", {}, [scene.ash, scene.birch])
-    assert check(scene.corpus).faults == []
+def test_listening_to_a_side_that_has_just_been_erased_is_refused_and_leaves_no_fault(filled, cli):
+    cli(*filled.at, "erase", "--speaker", filled.speaker, "--reason", "an order", "--yes")
+    with pytest.raises(Stale, match=filled.ash), filled.corpus.write() as tx:
+        tx.log("listen", {}, [filled.ash, filled.birch])
+    assert check(filled.corpus).faults == []

@@ -14,8 +14,8 @@ from corpus.store.corpus import Corpus
 from corpus.store.settings import write_settings
 from tests.builders import add_migration, every_byte, new_corpus
 from tests.custody.jobs import JOBS, PLAIN_AUDIO
-from tests.custody.scene import fill
-from tests.custody.victim import attempt
+from tests.custody.kills import attempt
+from tests.custody.three_calls import fill
 
 KILLS = int(os.environ.get("CORPUS_TEST_KILLS", 2))
 
@@ -33,9 +33,9 @@ def staged(job, tmp_path, request, monkeypatch):
 
     def stage(database):
         with new_corpus(tmp_path / "lab", database=database) as corpus:
-            scene = fill(corpus)
-            scene.outside = tmp_path
-            job.prepare(scene)
+            filled = fill(corpus)
+            filled.outside = tmp_path
+            job.prepare(filled)
         if hasattr(job, "migration"):
             add_migration(tmp_path, monkeypatch, job.migration)
 
@@ -45,23 +45,23 @@ def staged(job, tmp_path, request, monkeypatch):
                 name = database.partition("?")[0].rpartition("/")[2]
                 url = request.getfixturevalue("server").new_database(template=name)
                 write_settings(root / "lab", replace(corpus.settings, database=url))
-            return SimpleNamespace(**vars(scene) | {"root": root, "at": ("-C", root / "lab")})
+            return SimpleNamespace(**vars(filled) | {"root": root, "at": ("-C", root / "lab")})
 
         return copy
 
     return stage
 
 
-def assert_recovers(job, scene, outcome):
-    left = every_byte(scene.root)
+def assert_recovers(job, filled, outcome):
+    left = every_byte(filled.root)
     assert not any(stretch in left for stretch in PLAIN_AUDIO)
-    with Corpus.open(scene.at[1], older_too=True) as corpus:
+    with Corpus.open(filled.at[1], older_too=True) as corpus:
         assert check(corpus).faults == []
-        assert job.holds(scene, corpus, outcome.acknowledged)
-        assert outcome.status != 0 or job.finished(scene, corpus)
-    assert attempt(job, scene).status == 0
-    with Corpus.open(scene.at[1]) as corpus:
-        assert job.finished(scene, corpus)
+        assert job.holds(filled, corpus, outcome.acknowledged)
+        assert outcome.status != 0 or job.finished(filled, corpus)
+    assert attempt(job, filled).status == 0
+    with Corpus.open(filled.at[1]) as corpus:
+        assert job.finished(filled, corpus)
         assert check(corpus).faults == []
 
 
@@ -79,11 +79,11 @@ def test_a_kill_at_any_moment_loses_nothing_and_a_repeat_finishes(job, staged, d
             if killed % 3 == 2
             else {"at_step": draw.randint(1, whole.steps)}
         )
-        outcome = attempt(job, scene := copy(tmp_path / f"try {tried}"), **moment)
+        outcome = attempt(job, filled := copy(tmp_path / f"try {tried}"), **moment)
         assert outcome.status in (0, -9), moment
         killed += outcome.status == -9
-        assert_recovers(job, scene, outcome)
-        shutil.rmtree(scene.root)
+        assert_recovers(job, filled, outcome)
+        shutil.rmtree(filled.root)
 
 
 @pytest.fixture
@@ -100,14 +100,14 @@ def small_disk(tmp_path):
 def test_a_full_disk_is_a_refusal_that_loses_nothing(job, staged, small_disk):
     copy, refused = staged(""), 0
     for index, kilobytes in enumerate([64, 200, 0, 36, 120, 400, 800, 1600][: max(2, KILLS)]):
-        scene = copy(small_disk / str(index))
+        filled = copy(small_disk / str(index))
         (filler := small_disk / "filler").write_bytes(
             bytes(shutil.disk_usage(small_disk).free - 1024 * kilobytes)
         )
-        outcome = attempt(job, scene)
+        outcome = attempt(job, filled)
         assert outcome.status in (0, 1)
         refused += outcome.status
         filler.unlink()
-        assert_recovers(job, scene, outcome)
-        shutil.rmtree(scene.root)
+        assert_recovers(job, filled, outcome)
+        shutil.rmtree(filled.root)
     assert refused

@@ -28,7 +28,7 @@ from tests.builders import (
     released_samples,
     side_of,
 )
-from tests.custody.scene import ASH_NAME, BIRCH_NAME, SOURCES, fill
+from tests.custody.three_calls import ASH_NAME, BIRCH_NAME, SOURCES, fill
 
 ASH_SPEAKS, BIRCH_SPEAKS = slice(2000, 11_000), slice(50_000, 59_000)
 LATER_ECHO = slice(36_000, 42_000)  # of Ash, far from any name
@@ -50,28 +50,28 @@ def keep_a_copy(corpus):
         migrate.copy_to_file(connection, corpus.folder / "copies" / "before-upgrade.sqlite")
 
 
-def erase_ash(scene, cli, **options):
+def erase_ash(filled, cli, **options):
     return cli(
-        *scene.at, "erase", "--speaker", scene.speaker, "--reason", "a court's order", "--yes", **options
+        *filled.at, "erase", "--speaker", filled.speaker, "--reason", "a court's order", "--yes", **options
     )
 
 
-def test_nothing_of_an_erased_speaker_is_left_on_the_disk(scene, cli):
-    corpus, rows = scene.corpus, all_rows(scene.corpus)
+def test_nothing_of_an_erased_speaker_is_left_on_the_disk(filled, cli):
+    corpus, rows = filled.corpus, all_rows(filled.corpus)
     keep_a_copy(corpus)
-    calls = [load_side(corpus, side) for side in (scene.ash, scene.ash_again)]
+    calls = [load_side(corpus, side) for side in (filled.ash, filled.ash_again)]
     theirs = [
         corpus.keys.pseudonym("number", "1").encode(),
-        side_of(corpus, scene.ash).remarks,
-        side_of(corpus, scene.ash).release.salt.encode(),
-        *(row["name"] for row in rows["speaker_names"] if row["speaker"] == scene.speaker),
+        side_of(corpus, filled.ash).remarks,
+        side_of(corpus, filled.ash).release.salt.encode(),
+        *(row["name"] for row in rows["speaker_names"] if row["speaker"] == filled.speaker),
         *(row["name"] for row in rows["originals"] if row["recording"] in [call.id for call in calls]),
         *(id.encode() for call in calls for id in (call.originals[0].object, call.frames_object)),
         *(side.release.object.encode() for call in calls for side in call.sides if side.release),
     ]
     before = on_disk(corpus)
     assert all(trace in before for trace in theirs)
-    erase_ash(scene, cli)
+    erase_ash(filled, cli)
     after, rows = on_disk(corpus), all_rows(corpus)
     assert [trace for trace in theirs if trace in after] == []
     assert "zul" not in {row["language"] for row in rows["side_labels"]}
@@ -79,95 +79,97 @@ def test_nothing_of_an_erased_speaker_is_left_on_the_disk(scene, cli):
         c.originals[0].sha256 for c in calls
     }
     assert check(corpus).faults == []
-    assert "a court's order" in cli(*scene.at, "log", "--side", scene.ash).stdout
+    assert "a court's order" in cli(*filled.at, "log", "--side", filled.ash).stdout
 
 
-def test_the_other_party_stays_usable_without_the_echo(scene, cli):
-    erase_ash(scene, cli)
-    corpus = scene.corpus
-    source = np.concatenate(list(read_source_blocks(corpus.vault, load_side(corpus, scene.birch))))
+def test_the_other_party_stays_usable_without_the_echo(filled, cli):
+    erase_ash(filled, cli)
+    corpus = filled.corpus
+    source = np.concatenate(list(read_source_blocks(corpus.vault, load_side(corpus, filled.birch))))
     assert not source[:, 0].any()
-    for samples in (source[:, 1], released_samples(corpus, scene.birch)):
+    for samples in (source[:, 1], released_samples(corpus, filled.birch)):
         assert SOURCES[0][ASH_SPEAKS, 1].any() and not samples[ASH_SPEAKS].any()
         assert np.array_equal(samples[BIRCH_SPEAKS], SOURCES[0][BIRCH_SPEAKS, 1])
-    birch = side_of(corpus, scene.birch)
+    birch = side_of(corpus, filled.birch)
     assert (birch.state, birch.spans, birch.text(corpus.keys, "remarks")) == (
         "verified",
         (ASH_NAME, BIRCH_NAME),
         "about Birch",
     )
-    edit = Edit(scene.unknown, speaker=birch.speaker, labels={"language": "eng"}, step="submit")
+    edit = Edit(filled.unknown, speaker=birch.speaker, labels={"language": "eng"}, step="submit")
     save_edits(corpus, "annotate", [edit])
-    save_edits(corpus, "verify", [Edit(scene.unknown, step="accept", heard=1)])
-    assert not released_samples(corpus, scene.unknown)[ASH_SPEAKS].any()
+    save_edits(corpus, "verify", [Edit(filled.unknown, step="accept", heard=1)])
+    assert not released_samples(corpus, filled.unknown)[ASH_SPEAKS].any()
     assert check(corpus).faults == []
 
 
-def test_an_erasure_names_its_copies_and_its_file_stays_out(scene, cli, tmp_path, passphrase):
-    cli(*scene.at, "export", scene.request, tmp_path / "out")
-    backup = cli(*scene.at, "backup", tmp_path / "lab.backup").stdout.split()[1]
-    told = erase_ash(scene, cli).stdout
-    logged = cli(*scene.at, "log", "--action", "erase").stdout
+def test_an_erasure_names_its_copies_and_its_file_stays_out(filled, cli, tmp_path, passphrase):
+    cli(*filled.at, "export", filled.request, tmp_path / "out")
+    backup = cli(*filled.at, "backup", tmp_path / "lab.backup").stdout.split()[1]
+    told = erase_ash(filled, cli).stdout
+    logged = cli(*filled.at, "log", "--action", "erase").stdout
     for id in (Export(tmp_path / "out").manifest.export, backup):
         assert id in told and id in logged
     soundfile.write(tmp_path / "again.wav", SOURCES[0], 8000, "PCM_16")
-    before = len(all_rows(scene.corpus)["sides"])
-    assert "erased" in cli(*scene.at, "ingest", tmp_path / "again.wav", status=None).output
-    assert len(all_rows(scene.corpus)["sides"]) == before
+    before = len(all_rows(filled.corpus)["sides"])
+    assert "erased" in cli(*filled.at, "ingest", tmp_path / "again.wav", status=None).output
+    assert len(all_rows(filled.corpus)["sides"]) == before
 
 
-def test_erase_fails_while_a_reader_keeps_the_old_pages(scene, cli, monkeypatch):
+def test_erase_fails_while_a_reader_keeps_the_old_pages(filled, cli, monkeypatch):
     monkeypatch.setattr(scrub, "PATIENCE_MS", 50)
-    with scene.corpus.read():
-        assert "Not finished" in erase_ash(scene, cli, status=1).stderr
-    assert "Repeat that command" in cli(*scene.at, "status").stderr
-    erase_ash(scene, cli)
-    assert scene.corpus.keys.pseudonym("number", "1").encode() not in on_disk(scene.corpus)
-    assert "Repeat that command" not in cli(*scene.at, "status").stderr
+    with filled.corpus.read():
+        assert "Not finished" in erase_ash(filled, cli, status=1).stderr
+    assert "Repeat that command" in cli(*filled.at, "status").stderr
+    erase_ash(filled, cli)
+    assert filled.corpus.keys.pseudonym("number", "1").encode() not in on_disk(filled.corpus)
+    assert "Repeat that command" not in cli(*filled.at, "status").stderr
     by_name = ("erase", "--case", "Oak", "--reason", "retention ended", "--yes")
-    with scene.corpus.read():
-        cli(*scene.at, *by_name, status=1)
-    cli(*scene.at, *by_name)
-    assert "known only by its number" in cli(*scene.at, *by_name, status=1).stderr
+    with filled.corpus.read():
+        cli(*filled.at, *by_name, status=1)
+    cli(*filled.at, *by_name)
+    assert "known only by its number" in cli(*filled.at, *by_name, status=1).stderr
 
 
 def test_erase_fails_for_a_database_user_who_cannot_rewrite_the_tables(tmp_path, server, cli):
     with new_corpus(tmp_path / "lab", database=server.new_database()) as corpus:
-        scene = fill(corpus)
+        filled = fill(corpus)
         in_sql(corpus, text("CREATE ROLE guest LOGIN"))
     as_owner = (settings := tmp_path / "lab/corpus.toml").read_text()
     settings.write_text(as_owner.replace("corpus@", "guest@"))
-    assert "permission denied" in cli(*scene.at, "status", status=1).stderr
+    assert "permission denied" in cli(*filled.at, "status", status=1).stderr
     in_sql(corpus, text("GRANT ALL ON ALL TABLES IN SCHEMA public TO guest"))
     corpus.close()
-    assert "only the tables' owner" in erase_ash(scene, cli, status=1).stderr
+    assert "only the tables' owner" in erase_ash(filled, cli, status=1).stderr
     settings.write_text(as_owner)
-    erase_ash(scene, cli)
+    erase_ash(filled, cli)
 
 
-def test_a_case_or_a_recording_goes_whole(scene, cli):
+def test_a_case_or_a_recording_goes_whole(filled, cli):
     options = ("--reason", "retention ended", "--yes")
     assert (
         "Nothing was changed"
-        in cli(*scene.at, "erase", "--case", "oak", *options[:2], input="no\n", status=1).stderr
+        in cli(*filled.at, "erase", "--case", "oak", *options[:2], input="no\n", status=1).stderr
     )
-    cli(*scene.at, "erase", "--case", "oak", *options)
-    cli(*scene.at, "erase", "--recording", load_side(scene.corpus, scene.birch).id, *options)
-    rows = all_rows(scene.corpus)
-    assert {row["id"] for row in rows["sides"]} == {scene.ash_again, scene.unknown}
-    assert ([row["id"] for row in rows["speakers"]], len(rows["cases"])) == ([scene.speaker], 1)
-    assert (len(list(scene.corpus.vault.ids())), check(scene.corpus).faults) == (3, [])
-    assert "no speaker" in cli(*scene.at, "erase", "--speaker", "123", *options, status=1).stderr
+    cli(*filled.at, "erase", "--case", "oak", *options)
+    cli(*filled.at, "erase", "--recording", load_side(filled.corpus, filled.birch).id, *options)
+    rows = all_rows(filled.corpus)
+    assert {row["id"] for row in rows["sides"]} == {filled.ash_again, filled.unknown}
+    assert ([row["id"] for row in rows["speakers"]], len(rows["cases"])) == ([filled.speaker], 1)
+    assert (len(list(filled.corpus.vault.ids())), check(filled.corpus).faults) == (3, [])
+    assert "no speaker" in cli(*filled.at, "erase", "--speaker", "123", *options, status=1).stderr
 
 
-def test_a_restricted_speaker_neither_leaves_nor_echoes(scene, cli, tmp_path):
-    cli(*scene.at, "restrict", "--speaker", scene.speaker, "--reason", "an objection")
-    cli(*scene.at, "export", scene.request, tmp_path / "out")
-    assert set(Export(tmp_path / "out").sides("test")["side"].to_pylist()) == {scene.birch, scene.cedar}
-    assert not released_samples(scene.corpus, scene.birch)[np.r_[ASH_SPEAKS, LATER_ECHO]].any()
-    cli(*scene.at, "restrict", "--speaker", scene.speaker, "--lift")
-    assert np.array_equal(released_samples(scene.corpus, scene.birch)[LATER_ECHO], SOURCES[0][LATER_ECHO, 1])
-    assert check(scene.corpus).faults == []
+def test_a_restricted_speaker_neither_leaves_nor_echoes(filled, cli, tmp_path):
+    cli(*filled.at, "restrict", "--speaker", filled.speaker, "--reason", "an objection")
+    cli(*filled.at, "export", filled.request, tmp_path / "out")
+    assert set(Export(tmp_path / "out").sides("test")["side"].to_pylist()) == {filled.birch, filled.cedar}
+    assert not released_samples(filled.corpus, filled.birch)[np.r_[ASH_SPEAKS, LATER_ECHO]].any()
+    cli(*filled.at, "restrict", "--speaker", filled.speaker, "--lift")
+    assert np.array_equal(
+        released_samples(filled.corpus, filled.birch)[LATER_ECHO], SOURCES[0][LATER_ECHO, 1]
+    )
+    assert check(filled.corpus).faults == []
 
 
 def test_lookup_finds_a_number_in_any_spelling_and_logs_no_trace_of_it(lab, cli):
@@ -184,20 +186,20 @@ def test_lookup_finds_a_number_in_any_spelling_and_logs_no_trace_of_it(lab, cli)
     assert check(lab).faults == []
 
 
-def test_a_sealed_corpus_exports_as_before_and_holds_nothing_else(scene, cli, tmp_path):
-    corpus = scene.corpus
-    cli(*scene.at, "export", scene.request, tmp_path / "before", "--audio")
+def test_a_sealed_corpus_exports_as_before_and_holds_nothing_else(filled, cli, tmp_path):
+    corpus = filled.corpus
+    cli(*filled.at, "export", filled.request, tmp_path / "before", "--audio")
     keep_a_copy(corpus)
     old, old_vault = all_rows(corpus), corpus.vault
-    refused = cli(*scene.at, "seal", input="yes\n", status=1).stderr
+    refused = cli(*filled.at, "seal", input="yes\n", status=1).stderr
     assert "2 sides that nobody verified" in refused and "3 originals" in refused
-    cli(*scene.at, "seal", input="lab\n")
+    cli(*filled.at, "seal", input="lab\n")
 
-    cli(*scene.at, "export", scene.request, tmp_path / "after", "--audio")
+    cli(*filled.at, "export", filled.request, tmp_path / "after", "--audio")
     before, after = (Export(tmp_path / name).manifest for name in ("before", "after"))
     assert after.tables == before.tables
     assert {n: h for n, h in after.files.items() if n.endswith(".wav")}.items() <= before.files.items()
-    cli(*scene.at, "reproduce", tmp_path / "before")
+    cli(*filled.at, "reproduce", tmp_path / "before")
 
     new, disk = all_rows(corpus), on_disk(corpus)
     secrets = [
@@ -230,33 +232,33 @@ def test_a_sealed_corpus_exports_as_before_and_holds_nothing_else(scene, cli, tm
     assert move.days > 365 and move.seconds == 0
 
 
-def test_after_sealing_only_more_can_be_taken_away(scene, cli, tmp_path):
-    corpus = scene.corpus
-    cli(*scene.at, "seal", "--yes")
+def test_after_sealing_only_more_can_be_taken_away(filled, cli, tmp_path):
+    corpus = filled.corpus
+    cli(*filled.at, "seal", "--yes")
     for refused in ({"labels": {"noise": "weak"}}, {"spans": []}, {"step": "return"}, {"remarks": "a name"}):
         with pytest.raises(NotAllowed, match="sealed"):
-            save_edits(corpus, "annotate", [Edit(scene.ash, **refused)])
+            save_edits(corpus, "annotate", [Edit(filled.ash, **refused)])
     for arguments in (["ingest", tmp_path], ["lookup", "--number", "112"], ["approve", "--reason", "x"]):
-        assert "sealed" in cli(*scene.at, *arguments, status=1).stderr
-    before = released_samples(corpus, scene.birch)
-    save_edits(corpus, "verify", [Edit(scene.ash, spans=[ASH_NAME, Span(24_000, 25_000, "anonymise")])])
-    after = released_samples(corpus, scene.birch)
+        assert "sealed" in cli(*filled.at, *arguments, status=1).stderr
+    before = released_samples(corpus, filled.birch)
+    save_edits(corpus, "verify", [Edit(filled.ash, spans=[ASH_NAME, Span(24_000, 25_000, "anonymise")])])
+    after = released_samples(corpus, filled.birch)
     name_and_echo = slice(24_000, 29_000)
     assert before[name_and_echo].any() and not after[name_and_echo].any()
     assert np.array_equal(after, np.where(after == 0, 0, before))
     assert np.array_equal(after[:4000], before[:4000]) and np.array_equal(after[46_000:], before[46_000:])
-    erase_ash(scene, cli)
+    erase_ash(filled, cli)
     assert (
         before[LATER_ECHO].any()
-        and not released_samples(corpus, scene.birch)[np.r_[ASH_SPEAKS, LATER_ECHO]].any()
+        and not released_samples(corpus, filled.birch)[np.r_[ASH_SPEAKS, LATER_ECHO]].any()
     )
     assert check(corpus).faults == []
 
 
-def test_a_corpus_with_a_fault_is_not_sealed(scene, cli):
-    scene.corpus.vault.delete(side_of(scene.corpus, scene.ash).release.object)
-    assert "is missing" in cli(*scene.at, "seal", "--yes", status=1).stderr
-    assert load_side(scene.corpus, scene.ash).originals
+def test_a_corpus_with_a_fault_is_not_sealed(filled, cli):
+    filled.corpus.vault.delete(side_of(filled.corpus, filled.ash).release.object)
+    assert "is missing" in cli(*filled.at, "seal", "--yes", status=1).stderr
+    assert load_side(filled.corpus, filled.ash).originals
 
 
 def test_the_shift_never_moves_two_calls_across_six_hours(monkeypatch):
@@ -264,61 +266,61 @@ def test_the_shift_never_moves_two_calls_across_six_hours(monkeypatch):
     onto_a_clock_change = (datetime(2024, 4, 2) - datetime(2023, 3, 26)).days  # noqa: DTZ001
     draws = iter([onto_a_clock_change - 366, 0])
     monkeypatch.setattr(seal.secrets, "randbelow", lambda _: next(draws))
-    assert seal._days_to_move([(start, "123456") for start in night], ZoneInfo("Europe/London")) == 366
+    assert seal._draw_shift([(start, "123456") for start in night], ZoneInfo("Europe/London")) == 366
 
 
 def notes_in_the_log(corpus):
     return {row[-1] for row in read_log(corpus).rows} - {None}
 
 
-def test_a_reason_goes_with_the_last_of_its_sides(scene, cli):
+def test_a_reason_goes_with_the_last_of_its_sides(filled, cli):
     save_edits(
-        scene.corpus, "verify", [Edit(s, step="return") for s in (scene.ash, scene.ash_again)], note="Ash?"
+        filled.corpus, "verify", [Edit(s, step="return") for s in (filled.ash, filled.ash_again)], note="Ash?"
     )
     options = ("--reason", "an order", "--yes")
-    cli(*scene.at, "erase", "--recording", load_side(scene.corpus, scene.ash).id, *options)
-    assert "Ash?" in notes_in_the_log(scene.corpus)
-    cli(*scene.at, "erase", "--speaker", scene.speaker, *options)
-    assert notes_in_the_log(scene.corpus) == {"an order"}
+    cli(*filled.at, "erase", "--recording", load_side(filled.corpus, filled.ash).id, *options)
+    assert "Ash?" in notes_in_the_log(filled.corpus)
+    cli(*filled.at, "erase", "--speaker", filled.speaker, *options)
+    assert notes_in_the_log(filled.corpus) == {"an order"}
 
 
-def test_why_a_speaker_was_restricted_goes_with_them(scene, cli):
-    cli(*scene.at, "restrict", "--speaker", scene.speaker, "--reason", "Ash objects")
-    cli(*scene.at, "restrict", "--speaker", scene.speaker, "--lift")
-    annotate(scene.corpus, scene.ash_again, "Birch")
-    erase_ash(scene, cli)
-    assert notes_in_the_log(scene.corpus) == {"a court's order"}
+def test_why_a_speaker_was_restricted_goes_with_them(filled, cli):
+    cli(*filled.at, "restrict", "--speaker", filled.speaker, "--reason", "Ash objects")
+    cli(*filled.at, "restrict", "--speaker", filled.speaker, "--lift")
+    annotate(filled.corpus, filled.ash_again, "Birch")
+    erase_ash(filled, cli)
+    assert notes_in_the_log(filled.corpus) == {"a court's order"}
 
 
-def test_a_withdrawn_side_leaves_no_note_that_a_later_erasure_could_not_reach(scene):
-    save_edits(scene.corpus, "verify", [Edit(scene.ash, step="return", note="says Ash at 0:02")])
-    withdraw(scene.corpus, list_deliveries(scene.corpus))
-    assert notes_in_the_log(scene.corpus) == set()
+def test_a_withdrawn_side_leaves_no_note_that_a_later_erasure_could_not_reach(filled):
+    save_edits(filled.corpus, "verify", [Edit(filled.ash, step="return", note="says Ash at 0:02")])
+    withdraw(filled.corpus, list_deliveries(filled.corpus))
+    assert notes_in_the_log(filled.corpus) == set()
 
 
-def test_an_erasure_names_one_channel_calls_with_the_speakers_number(scene, cli):
-    (mixed,) = add_call(scene.corpus, SOURCES[0][:, :1], "Elm", ("9", "1"))
-    assert f"and stay: {mixed}" in erase_ash(scene, cli).stderr
+def test_an_erasure_names_one_channel_calls_with_the_speakers_number(filled, cli):
+    (mixed,) = add_call(filled.corpus, SOURCES[0][:, :1], "Elm", ("9", "1"))
+    assert f"and stay: {mixed}" in erase_ash(filled, cli).stderr
 
 
-def test_a_speaker_who_has_lost_their_sides_can_be_found_and_erased(scene, cli):
-    for side in (scene.ash, scene.ash_again):
-        annotate(scene.corpus, side, "Elm")
-    listed = json.loads(cli(*scene.at, "speakers", "--reveal", "--format", "json").stdout)
+def test_a_speaker_who_has_lost_their_sides_can_be_found_and_erased(filled, cli):
+    for side in (filled.ash, filled.ash_again):
+        annotate(filled.corpus, side, "Elm")
+    listed = json.loads(cli(*filled.at, "speakers", "--reveal", "--format", "json").stdout)
     (ash,) = (row for row in listed if row["speaker_name"] == "Ash")
-    assert (ash["speaker"], ash["sex"], ash["sides"]) == (scene.speaker, "male", 0)
-    erase_ash(scene, cli)
-    assert "Ash" not in cli(*scene.at, "speakers", "--reveal").stdout
+    assert (ash["speaker"], ash["sex"], ash["sides"]) == (filled.speaker, "male", 0)
+    erase_ash(filled, cli)
+    assert "Ash" not in cli(*filled.at, "speakers", "--reveal").stdout
 
 
-def test_sealing_says_that_evidence_of_a_restricted_speaker_goes(scene, cli):
-    assert "restricted" not in cli(*scene.at, "seal", input="no\n", status=1).stderr
-    cli(*scene.at, "restrict", "--speaker", scene.speaker)
-    assert "1 restricted speaker" in cli(*scene.at, "seal", input="no\n", status=1).stderr
+def test_sealing_says_that_evidence_of_a_restricted_speaker_goes(filled, cli):
+    assert "restricted" not in cli(*filled.at, "seal", input="no\n", status=1).stderr
+    cli(*filled.at, "restrict", "--speaker", filled.speaker)
+    assert "1 restricted speaker" in cli(*filled.at, "seal", input="no\n", status=1).stderr
 
 
-def test_erasing_one_party_says_that_a_restricted_partys_original_goes(scene, cli):
-    birch = side_of(scene.corpus, scene.birch).speaker
-    for speaker in (scene.speaker, birch):
-        cli(*scene.at, "restrict", "--speaker", speaker)
-    assert f"restricted speakers: {birch}\n" in erase_ash(scene, cli).stderr
+def test_erasing_one_party_says_that_a_restricted_partys_original_goes(filled, cli):
+    birch = side_of(filled.corpus, filled.birch).speaker
+    for speaker in (filled.speaker, birch):
+        cli(*filled.at, "restrict", "--speaker", speaker)
+    assert f"restricted speakers: {birch}\n" in erase_ash(filled, cli).stderr

@@ -21,13 +21,13 @@ def annotator(folder, identity, index, parties, start, ingested, done):
     """Annotates until the queue is empty and the ingest has ended, and verifies others' work between."""
     with (
         Corpus.open(folder, identity) as corpus,
-        Session(corpus, "annotate") as desk,
+        Session(corpus, "annotate") as session,
         Session(corpus, "verify") as second,
     ):
         start.wait()
         while True:
             last_round = ingested.is_set()
-            if side := desk.next():
+            if side := session.next():
                 side.attribute(parties[side.stored.index])
                 for spans in (1, 2):
                     side.set_spans(

@@ -37,7 +37,7 @@ from corpus.records.speakers import create_speaker
 from corpus.store import members, tables
 from corpus.store.field_changes import apply_fields
 from tests.builders import RATE, add_call, conversation, join, new_corpus, released_samples, side_of
-from tests.custody.walk_model import Call, Side, Speaker, find_doubtful, find_held
+from tests.custody.walk_model import Call, Side, Speaker, find_held, find_sharing
 
 WALKS = int(os.environ.get("CORPUS_TEST_WALKS", "2"))
 
@@ -331,14 +331,14 @@ class Walk(RuleBasedStateMachine):
             speaker.restricted = not speaker.restricted
 
     def mark_other_person(self):
-        doubtful = find_doubtful(self.sides)
+        sharing = find_sharing(self.sides)
         pairs = [(side, speaker) for side in self.sides for speaker in self.speakers]
-        side, speaker = self.prefer([pair for pair in pairs if pair in doubtful], pairs)
+        side, speaker = self.prefer([pair for pair in pairs if pair in sharing], pairs)
 
         def mark():
             restrict.mark_other_person(self.corpus, speaker.id, [side.id], "another voice")
 
-        if self.attempt("other person", mark, {"held": (side, speaker) not in doubtful}):
+        if self.attempt("other person", mark, {"held": (side, speaker) not in sharing}):
             side.strangers.add(speaker)
 
     def erase(self):

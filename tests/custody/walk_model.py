@@ -69,7 +69,7 @@ class Side:
         self.unverify()
 
 
-def find_doubtful(sides):
+def find_sharing(sides):
     """Pairs of a side and the restricted speaker whose number it has."""
     return {
         (side, theirs.speaker)
@@ -81,6 +81,6 @@ def find_doubtful(sides):
 
 
 def find_held(sides):
-    doubtful = {side for side, _ in find_doubtful(sides)}
-    echoing = {other for side in doubtful if side.state == "verified" for other in side.others}
-    return doubtful | {side for side in echoing if not side.restricted}
+    sharing = {side for side, _ in find_sharing(sides)}
+    echoing = {other for side in sharing if side.state == "verified" for other in side.others}
+    return sharing | {side for side in echoing if not side.restricted}

@@ -10,11 +10,11 @@ from sqlalchemy import text
 from corpus.custody.check import check
 from corpus.errors import BadInput, NotAllowed
 from corpus.store.corpus import Corpus
+from corpus.store.creation import move_database
 from corpus.store.database import connect
-from corpus.store.migrate import move_database
 from tests.builders import add_call, all_rows, in_sql, new_corpus
+from tests.custody.kills import attempt
 from tests.custody.test_crashes import KILLS
-from tests.custody.victim import attempt
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 
@@ -89,7 +89,7 @@ def test_a_repeat_on_postgres_spares_another_corpus_and_other_tables(tmp_path, s
         with pytest.raises(BadInput, match="already has tables"):
             new_corpus(tmp_path / "a", database=theirs)
         url = server.new_database()
-        interrupted_before_its_settings("corpus.store.migrate", lambda: move_database(moving, url))
+        interrupted_before_its_settings("corpus.store.creation", lambda: move_database(moving, url))
         for taken in (theirs, mine):
             with pytest.raises(BadInput, match="already has tables"):
                 move_database(moving, taken)
@@ -129,7 +129,7 @@ def test_a_repeated_move_to_postgres_minds_a_program_that_has_the_old_file_open(
     url = server.new_database()
     with new_corpus(tmp_path / "lab") as still_open:
         with (
-            mock.patch("corpus.store.migrate._mark_moved", side_effect=KeyboardInterrupt),
+            mock.patch("corpus.store.creation._mark_moved", side_effect=KeyboardInterrupt),
             pytest.raises(KeyboardInterrupt),
         ):
             move_database(still_open, url)

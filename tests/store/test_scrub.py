@@ -8,7 +8,7 @@ import pytest
 
 from corpus.store import scrub
 from tests.builders import all_rows, every_byte, new_corpus
-from tests.custody.scene import fill
+from tests.custody.three_calls import fill
 from tests.postgres import private_server
 
 psycopg = pytest.importorskip("psycopg")
@@ -28,31 +28,34 @@ def server(server):
 
 
 @pytest.fixture
-def scene(tmp_path, server, monkeypatch):
+def filled(tmp_path, server, monkeypatch):
     monkeypatch.setattr(scrub, "PATIENCE_MS", 300)
     with new_corpus(tmp_path / "lab", database=server.new_database()) as corpus:
         yield fill(corpus)
 
 
 @pytest.fixture(params=["erase", "seal"])
-def command(request, scene):
+def command(request, filled):
     """Its arguments, and the stored bytes that it must destroy."""
-    rows = all_rows(scene.corpus)
+    rows = all_rows(filled.corpus)
     if request.param == "seal":
         names = [row["name"] for table in ("speaker_names", "originals", "cases") for row in rows[table]]
-        return (*scene.at, "seal", "--yes"), names
-    names = [row["name"] for row in rows["speaker_names"] if row["speaker"] == scene.speaker]
-    number = scene.corpus.keys.pseudonym("number", "1").encode()
-    return (*scene.at, "erase", "--speaker", scene.speaker, "--reason", "an order", "--yes"), [*names, number]
+        return (*filled.at, "seal", "--yes"), names
+    names = [row["name"] for row in rows["speaker_names"] if row["speaker"] == filled.speaker]
+    number = filled.corpus.keys.pseudonym("number", "1").encode()
+    return (*filled.at, "erase", "--speaker", filled.speaker, "--reason", "an order", "--yes"), [
+        *names,
+        number,
+    ]
 
 
 def connect(url):
     return psycopg.connect(url, autocommit=True)
 
 
-def found_in_files(scene, traces, flush=True):
+def found_in_files(filled, traces, flush=True):
     """In all files of the database: tables, indexes, TOAST, catalogues, and those that wait to be deleted."""
-    with connect(scene.corpus.settings.database) as connection:
+    with connect(filled.corpus.settings.database) as connection:
         where = "SELECT current_setting('data_directory') || '/base/' || oid FROM pg_database"
         (folder,) = connection.execute(f"{where} WHERE datname = current_database()").fetchone()
         if flush:
@@ -89,29 +92,29 @@ def replication_slot(server):
 
 
 @pytest.mark.parametrize("obstacle", [transaction_elsewhere, prepared_transaction, replication_slot])
-def test_it_is_not_finished_while_the_server_keeps_the_rows(scene, server, cli, command, obstacle):
+def test_it_is_not_finished_while_the_server_keeps_the_rows(filled, server, cli, command, obstacle):
     arguments, traces = command
-    with connect(scene.corpus.settings.database) as connection:
+    with connect(filled.corpus.settings.database) as connection:
         connection.execute("ANALYZE")
-    assert found_in_files(scene, traces) == traces
+    assert found_in_files(filled, traces) == traces
     with obstacle(server) as cause:
         told = " ".join(cli(*arguments, status=1).stderr.split())
         assert "Not finished" in told and cause in told
-        assert "Repeat that command" in cli(*scene.at, "status").stderr
+        assert "Repeat that command" in cli(*filled.at, "status").stderr
     cli(*arguments)
-    assert found_in_files(scene, traces, flush=False) == []
-    assert found_in_files(scene, traces) == []
+    assert found_in_files(filled, traces, flush=False) == []
+    assert found_in_files(filled, traces) == []
 
 
-def test_the_samples_in_the_planners_statistics_go_too(scene, cli, command):
+def test_the_samples_in_the_planners_statistics_go_too(filled, cli, command):
     arguments, traces = command
-    with connect(scene.corpus.settings.database) as connection:
+    with connect(filled.corpus.settings.database) as connection:
         connection.execute("ANALYZE")
     cli(*arguments)
-    assert found_in_files(scene, traces) == []
+    assert found_in_files(filled, traces) == []
 
 
-def test_a_cause_that_cannot_be_named_still_fails(scene, server, cli, command, monkeypatch):
+def test_a_cause_that_cannot_be_named_still_fails(filled, server, cli, command, monkeypatch):
     monkeypatch.setattr(scrub, "_find_obstacles", lambda *_: [])
     with transaction_elsewhere(server):
         assert "Not finished" in cli(*command[0], status=1).stderr
@@ -124,6 +127,6 @@ def test_the_databases_owner_needs_no_further_rights(tmp_path, server, cli):
             f"CREATE ROLE keeper LOGIN; ALTER DATABASE {connection.info.dbname} OWNER TO keeper"
         )
     with new_corpus(tmp_path / "lab", database=url.replace("corpus@", "keeper@")) as corpus:
-        scene = fill(corpus)
-        cli(*scene.at, "erase", "--case", "Oak", "--reason", "an order", "--yes")
-        assert "is sealed" in cli(*scene.at, "seal", "--yes").stdout
+        filled = fill(corpus)
+        cli(*filled.at, "erase", "--case", "Oak", "--reason", "an order", "--yes")
+        assert "is sealed" in cli(*filled.at, "seal", "--yes").stdout

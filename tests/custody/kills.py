@@ -26,7 +26,7 @@ class Outcome:
     seconds: float
 
 
-def attempt(job, scene, at_step=None, after=None):
+def attempt(job, filled, at_step=None, after=None):
     """A step is an SQL statement, a commit, a sync or a change to a file. `after` is in seconds."""
     steps, acknowledged = _FORK.RawValue("i"), _FORK.RawValue("i")
 
@@ -39,7 +39,7 @@ def attempt(job, scene, at_step=None, after=None):
             kill()
 
     def audit(name, arguments):
-        if name in _FILE_EVENTS or (name == "open" and str(arguments[0]).startswith(str(scene.root))):
+        if name in _FILE_EVENTS or (name == "open" and str(arguments[0]).startswith(str(filled.root))):
             step()
 
     def acknowledge():
@@ -47,14 +47,14 @@ def attempt(job, scene, at_step=None, after=None):
 
     def child():
         os.setsid()
-        os.environ["TMPDIR"], sys.modules["tempfile"].tempdir = str(scene.root), str(scene.root)
+        os.environ["TMPDIR"], sys.modules["tempfile"].tempdir = str(filled.root), str(filled.root)
         sync = os.fsync
         os.fsync = lambda descriptor: (step(), sync(descriptor), step())[1]
         sys.addaudithook(audit)
         for name in ("after_cursor_execute", "commit"):
             event.listen(Engine, name, step)
         try:
-            job.run(scene, acknowledge)
+            job.run(filled, acknowledge)
         except (CorpusError, OSError):
             sys.exit(1)
         except Exception:
