@@ -128,8 +128,10 @@ def test_a_first_ctrl_c_waits_for_the_work_in_hand_and_a_second_ends_it(workers)
             assert [process.stdout.readline() for _ in range(2)] == ["working\n"] * 2
             os.killpg(process.pid, signal.SIGINT)
             assert process.stdout.readline() == "waiting\n"
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.wait(1)
             os.killpg(process.pid, signal.SIGINT)
-            errors = process.communicate(timeout=120)[1]  # the workers hold these pipes too
+            errors = process.communicate(timeout=60)[1]  # the workers hold these pipes too
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
