@@ -1,8 +1,11 @@
-"""`corpus approve`."""
+"""Defines the commands that take calls in: ingest, deliveries, withdraw, import and approve."""
 
+import inspect
+from collections.abc import Callable
 from enum import StrEnum
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -24,11 +27,49 @@ from corpus.cli.options import (
     open_corpus,
     sheet_options,
 )
+from corpus.errors import Problems, count
 
 if TYPE_CHECKING:
+    from corpus.formats.options import SheetOptions
     from corpus.intake.importing import Imported
+    from corpus.intake.ingest import Ingested
+    from corpus.store.corpus import Corpus
 
 app = typer.Typer()
+
+Command = Callable[..., None]
+
+
+def _reads_sheets(with_dates: bool) -> Callable[[Command], Command]:
+    """Gives a command the options on how a sheet is read.
+
+    The command's first two parameters are then the open corpus, and those options with the corpus's region.
+    """
+
+    def add_options(command: Command) -> Command:
+        def run(
+            context: typer.Context,
+            column: Column = None,
+            mapping: Mapping = None,
+            save_mapping: SaveMapping = None,
+            dates: Dates = None,
+            worksheet: Worksheet = None,
+            encoding: Encoding = None,
+            **arguments: Any,
+        ) -> None:
+            corpus = open_corpus(context)
+            region = corpus.settings.region
+            reading = sheet_options(column, mapping, save_mapping, dates, worksheet, encoding, region)
+            command(corpus, reading, **arguments)
+
+        # Typer takes a command's options from its signature.
+        context, *shared, _ = inspect.signature(run).parameters.values()
+        _, _, *own = inspect.signature(command).parameters.values()
+        offered = [option for option in shared if with_dates or option.name != "dates"]
+        run.__signature__ = inspect.Signature([context, *own, *offered])  # type: ignore[attr-defined]
+        return wraps(command, assigned=("__name__", "__doc__"))(run)
+
+    return add_options
 
 
 class ChannelA(StrEnum):
@@ -40,8 +81,10 @@ class ChannelA(StrEnum):
     rich_help_panel=INTAKE,
     epilog=example("corpus ingest calls --sheet calls.csv", "corpus ingest calls --raw alaw,8000,1"),
 )
+@_reads_sheets(with_dates=True)
 def ingest(
-    context: typer.Context,
+    corpus: "Corpus",
+    reading: "SheetOptions",
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, or folders to search.")],
     sheet: Annotated[
         Path | None,
@@ -56,51 +99,47 @@ def ingest(
     channel_a: Annotated[
         ChannelA, typer.Option(case_sensitive=False, help="Who is on the first channel.")
     ] = ChannelA.caller,
-    column: Column = None,
-    mapping: Mapping = None,
-    save_mapping: SaveMapping = None,
-    dates: Dates = None,
-    worksheet: Worksheet = None,
-    encoding: Encoding = None,
 ) -> None:
     """Take recordings in: split, pseudonymise, measure and encrypt them."""
     from corpus.audio.decode import RawFormat
-    from corpus.cli.output import note, progress_bar, say
-    from corpus.errors import Problems, count
+    from corpus.cli.output import note, progress_bar
     from corpus.intake.ingest import ingest
 
-    corpus = open_corpus(context)
-    options = sheet_options(column, mapping, save_mapping, dates, worksheet, encoding)
     headerless = RawFormat.parse(raw) if raw else None
     try:
         with progress_bar("Ingesting") as progress:
-            result = ingest(corpus, paths, sheet, options, headerless, channel_a.value, progress)
+            result = ingest(corpus, paths, sheet, reading, headerless, channel_a.value, progress)
     except KeyboardInterrupt:
         note("Interrupted. `corpus deliveries` shows what went in, and repeating the command takes the rest.")
         raise
+    _report_ingest(result, with_sheet=sheet is not None)
+    if result.problems:
+        summary = f"{count(len(result.problems), 'problem')} kept files out. Mend, and repeat the command:"
+        raise Problems(summary, result.problems)
+
+
+def _report_ingest(result: "Ingested", with_sheet: bool) -> None:
+    from corpus.cli.output import note, say
+
     for line in result.notes:
         note(line)
     if result.passed_over:
         note(f"Passed over, as documents or desktop litter: {count(result.passed_over, 'file')}.")
     if result.delivery:
-        length = (
-            f"{result.seconds / 3600:.1f} hours" if result.seconds >= 3600 else f"{result.seconds:,.0f} s"
-        )
+        hours = result.seconds / 3600
+        length = f"{hours:.1f} hours" if hours >= 1 else f"{result.seconds:,.0f} s"
         sizes = f"{count(result.recordings, 'recording')}, {count(result.sides, 'side')}, {length} of sides"
         say(f"Ingested delivery {result.delivery}: {sizes}.")
     else:
         say("Nothing was added.")
     if result.already_there:
-        unused = " `corpus import calls` applies changed rows to them." if sheet else ""
-        say(f"Skipped, as already there: {count(result.already_there, 'recording')}.{unused}")
+        advice = " `corpus import calls` applies changed rows to them." if with_sheet else ""
+        say(f"Skipped, as already there: {count(result.already_there, 'recording')}.{advice}")
     if result.ingested_otherwise:
         note(
-            f"Not changed, though ingested with another --channel-a or --raw: "
+            "Not changed, though ingested with another --channel-a or --raw: "
             f"{count(result.ingested_otherwise, 'recording')}. To correct that, `corpus withdraw` the delivery first."
         )
-    if result.problems:
-        summary = f"{count(len(result.problems), 'problem')} kept files out. Mend, and repeat the command:"
-        raise Problems(summary, result.problems)
 
 
 @app.command(rich_help_panel=INTAKE, epilog=example("corpus deliveries"))
@@ -113,14 +152,11 @@ def deliveries(context: typer.Context, form: Format = Form.table) -> None:
 
     corpus = open_corpus(context)
     zone = ZoneInfo(corpus.settings.timezone)
-    show_rows(
-        ("delivery", "time", "member", "recordings", "sides", "worked_on", "exported"),
-        (
-            (d.id, d.time.astimezone(zone), d.member, d.recordings, d.sides, d.worked_on, d.exported)
-            for d in list_deliveries(corpus)
-        ),
-        form,
-    )
+    rows = [
+        (d.id, d.time.astimezone(zone), d.member, d.recordings, d.sides, d.worked_on, d.exported)
+        for d in list_deliveries(corpus)
+    ]
+    show_rows(("delivery", "time", "member", "recordings", "sides", "worked_on", "exported"), rows, form)
 
 
 @app.command(rich_help_panel=INTAKE, epilog=example("corpus withdraw k7mq2xwd"))
@@ -133,7 +169,6 @@ def withdraw(
 ) -> None:
     """Undo a mistaken ingest. Its files can be ingested again."""
     from corpus.cli.output import confirm, note, say
-    from corpus.errors import count
     from corpus.records import deliveries
 
     corpus = open_corpus(context)
@@ -172,55 +207,46 @@ SkipMissing = Annotated[
 
 
 @imports.command(epilog=example("corpus import calls calls.xlsx --dates dmy --dry-run"))
+@_reads_sheets(with_dates=True)
 def calls(
-    context: typer.Context,
+    corpus: "Corpus",
+    reading: "SheetOptions",
     sheet: Sheet,
     dry_run: DryRun = False,
     replace: Replace = False,
     delivery: Delivery = None,
     skip_missing: SkipMissing = False,
-    column: Column = None,
-    mapping: Mapping = None,
-    save_mapping: SaveMapping = None,
-    dates: Dates = None,
-    worksheet: Worksheet = None,
-    encoding: Encoding = None,
 ) -> None:
     """Add or correct the case, numbers and times of calls that are already ingested."""
     from corpus.intake.import_calls import import_calls
     from corpus.intake.importing import ImportOptions
 
-    corpus, options = open_corpus(context), ImportOptions(dry_run, replace, delivery, skip_missing)
-    reading = sheet_options(column, mapping, save_mapping, dates, worksheet, encoding)
-    _show(import_calls(corpus, sheet, options, reading), "recording", dry_run)
+    options = ImportOptions(dry_run, replace, delivery, skip_missing)
+    _report_import(import_calls(corpus, sheet, options, reading), "recording", dry_run)
 
 
 @imports.command(
     epilog=example("corpus import labels labels.csv", 'corpus import labels l.xlsx --column "Taal=language"')
 )
+@_reads_sheets(with_dates=False)
 def labels(
-    context: typer.Context,
+    corpus: "Corpus",
+    reading: "SheetOptions",
     sheet: Sheet,
     dry_run: DryRun = False,
     replace: Replace = False,
     delivery: Delivery = None,
     skip_missing: SkipMissing = False,
-    column: Column = None,
-    mapping: Mapping = None,
-    save_mapping: SaveMapping = None,
-    worksheet: Worksheet = None,
-    encoding: Encoding = None,
 ) -> None:
     """Set sides' speakers, fields and remarks. With speaker, sex and language, a side is annotated."""
     from corpus.cli.output import progress_bar
     from corpus.intake.import_labels import import_labels
     from corpus.intake.importing import ImportOptions
 
-    corpus, options = open_corpus(context), ImportOptions(dry_run, replace, delivery, skip_missing)
-    reading = sheet_options(column, mapping, save_mapping, None, worksheet, encoding)
+    options = ImportOptions(dry_run, replace, delivery, skip_missing)
     with progress_bar("Anonymising") as progress:
         result = import_labels(corpus, sheet, options, reading, progress)
-    _show(result, "side", dry_run)
+    _report_import(result, "side", dry_run)
 
 
 @imports.command(
@@ -230,8 +256,10 @@ def labels(
         "corpus import spans interview.rttm --keep suspect",
     )
 )
+@_reads_sheets(with_dates=False)
 def spans(
-    context: typer.Context,
+    corpus: "Corpus",
+    reading: "SheetOptions",
     files: Annotated[
         list[Path],
         typer.Argument(
@@ -263,11 +291,6 @@ def spans(
     ] = False,
     delivery: Delivery = None,
     skip_missing: SkipMissing = False,
-    column: Column = None,
-    mapping: Mapping = None,
-    save_mapping: SaveMapping = None,
-    worksheet: Worksheet = None,
-    encoding: Encoding = None,
 ) -> None:
     """Add anonymise and exclude spans, from a sheet or from another tool's annotation."""
     from corpus.cli.output import progress_bar
@@ -277,35 +300,35 @@ def spans(
     from corpus.intake.importing import ImportOptions
 
     choice = Choice(
-        tier or (),
-        parse_kind(kind) if kind else None,
-        parse_channel(channel) if channel else None,
-        keep or (),
-        file,
+        tiers=tier or (),
+        kind=parse_kind(kind) if kind else None,
+        channel=parse_channel(channel) if channel else None,
+        keep=keep or (),
+        file=file,
     )
-    corpus, options = open_corpus(context), ImportOptions(dry_run, replace, delivery, skip_missing)
-    reading = sheet_options(column, mapping, save_mapping, None, worksheet, encoding)
+    options = ImportOptions(dry_run, replace, delivery, skip_missing)
     with progress_bar("Measuring") as progress:
         result = import_spans(corpus, files, choice, options, reading, progress)
-    _show(result, "side", dry_run)
+    _report_import(result, "side", dry_run)
 
 
-def _show(result: "Imported", noun: str, dry_run: bool) -> None:
+def _report_import(result: "Imported", noun: str, dry_run: bool) -> None:
     from corpus.cli.output import note, say
-    from corpus.errors import count
 
     for line in result.notes:
         note(line)
     if result.replaced:
         say("\n  ".join(["Would replace:" if dry_run else "Replaced:", *result.replaced]))
-    same = f"; {result.unchanged:,} already as given" if result.unchanged else ""
-    say(f"{'Would change' if dry_run else 'Changed'} {count(result.changed, noun)}{same}.")
-    for number, what in (
-        (result.new_speakers, "New speakers"),
-        (result.relabelled_speakers, "Speakers with other labels"),
-        (result.annotated, "Sides that become annotated"),
-        (result.unverified, "Sides that must be verified again"),
-    ):
+    verb = "Would change" if dry_run else "Changed"
+    unchanged = f"; {result.unchanged:,} already as given" if result.unchanged else ""
+    say(f"{verb} {count(result.changed, noun)}{unchanged}.")
+    effects = {
+        "New speakers": result.new_speakers,
+        "Speakers with other labels": result.relabelled_speakers,
+        "Sides that become annotated": result.annotated,
+        "Sides that must be verified again": result.unverified,
+    }
+    for what, number in effects.items():
         if number:
             say(f"{what}: {number:,}.")
 
@@ -314,7 +337,6 @@ def _show(result: "Imported", noun: str, dry_run: bool) -> None:
 def approve(context: typer.Context, reason: Reason, where: Where = None, yes: Yes = False) -> None:
     """Vouch for annotated sides that were checked elsewhere, so that they can be exported."""
     from corpus.cli.output import confirm, note, progress_bar, say
-    from corpus.errors import count
     from corpus.records import approval
 
     corpus = open_corpus(context)
@@ -327,11 +349,13 @@ def approve(context: typer.Context, reason: Reason, where: Where = None, yes: Ye
             f"{count(planned.sharing_speaker, 'side')}. `corpus check` names them."
         )
     if not planned.sides:
-        say("No annotated side waits for your approval." + " None matches --where." * bool(where))
+        why = " None matches --where." if where else ""
+        say(f"No annotated side waits for your approval.{why}")
         return
+    have = "has" if planned.without_spans == 1 else "have"
     note(
         f"This passes {count(planned.sides, 'side')} without a second listener. "
-        f"{planned.without_spans:,} of them {'has' if planned.without_spans == 1 else 'have'} no anonymise span."
+        f"{planned.without_spans:,} of them {have} no anonymise span."
     )
     confirm("Approve them?", yes)
     with progress_bar("Anonymising") as progress:

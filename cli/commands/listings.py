@@ -1,11 +1,28 @@
-"""tabulate."""
+"""Defines the commands that look at a corpus: fields, status, sides, speakers and tabulate."""
 
+import json
+import math
+import sys
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from corpus.cli.options import EVERYONE, Form, Format, Where, conditions, example, open_corpus
+from corpus.errors import count
+
+if TYPE_CHECKING:
+    from corpus.records.listings import Overview
+    from corpus.store.corpus import Corpus
+
+Reveal = Annotated[
+    bool, typer.Option("--reveal", help="Add what identifies: names, files, remarks. It is logged.")
+]
+
+_MAIN_LABELS = ("side", "channel", "state", "case", "speaker", "sex", "language")
+_MAIN_MEASURES = ("seconds", "net_seconds", "snr_db")
+_LONGEST_BAR = 40  # characters
 
 app = typer.Typer()
 fields = typer.Typer(no_args_is_help=True, help="Show the fields of sides and speakers, or change them.")
@@ -44,74 +61,57 @@ def apply(
     say("\n".join(lines) or "The fields were already so.")
 
 
-Reveal = Annotated[
-    bool, typer.Option("--reveal", help="Add what identifies: names, files, remarks. It is logged.")
-]
-_AT_A_GLANCE = (
-    "side",
-    "channel",
-    "state",
-    "case",
-    "speaker",
-    "sex",
-    "language",
-    "seconds",
-    "net_seconds",
-    "snr_db",
-)
-
-
 @app.command(rich_help_panel=EVERYONE, epilog=example("corpus status"))
 def status(context: typer.Context, form: Format = Form.table) -> None:
     """Show how much the corpus holds, and how far annotation has come."""
-    import json
-    from dataclasses import asdict
-
     from corpus.cli.advice import advise_backup
     from corpus.cli.output import note, say, show_rows
-    from corpus.errors import count
     from corpus.records.listings import load_overview
 
     corpus = open_corpus(context)
-    found = load_overview(corpus)
+    overview = load_overview(corpus)
     if form is Form.json:
-        say(
-            json.dumps(
-                {"name": corpus.settings.name, "sealed": corpus.sealed, **asdict(found)},
-                indent=1,
-                default=str,
-            )
-        )
+        facts = {"name": corpus.settings.name, "sealed": corpus.sealed, **asdict(overview)}
+        say(json.dumps(facts, indent=1, default=str))
     else:
         if form is Form.table:
-            kinds = [
-                kind for kind, is_so in (("sealed", corpus.sealed), ("solo", corpus.settings.solo)) if is_so
-            ]
-            say(
-                f"{', '.join([corpus.settings.name, *kinds])}: {count(found.recordings, 'recording')} in "
-                f"{count(found.cases, 'case')}, {count(found.speakers, 'speaker')}, "
-                f"{count(found.exports, 'export')}, {count(found.members, 'member')}\n"
-            )
-        rows = ((state, t.sides, t.speakers, t.hours, t.net_hours) for state, t in found.states.items())
+            say(f"{_describe_size(corpus, overview)}\n")
+        rows = [(state, *asdict(tally).values()) for state, tally in overview.states.items()]
         show_rows(["state", "sides", "speakers", "hours", "net_hours"], rows, form)
-    if form is Form.table:
-        besides = {
-            "Silent sides (see `corpus sides --flagged`)": found.silent_sides,
-            "Restricted speakers": found.restricted_speakers,
-            "Held sides (see `corpus restrict --held`)": found.held_sides,
-        }
-        for name, value in {
-            **besides,
-            "Last backup": found.last_backup and f"{found.last_backup:%Y-%m-%d %H:%M}",
-        }.items():
-            if value:
-                say(f"{name}: {value}")
-    if found.unswept:
+        if form is Form.table:
+            _report_special_cases(overview)
+    if overview.unswept:
         note(
             "An erasure or the sealing was interrupted, and data may be left on the disk. Repeat that command."
         )
-    if found.one_key_no_backup:
+    if overview.one_key_no_backup:
         advise_backup(corpus)
+
+
+def _describe_size(corpus: "Corpus", overview: "Overview") -> str:
+    title = corpus.settings.name
+    if corpus.sealed:
+        title += ", sealed"
+    if corpus.settings.solo:
+        title += ", solo"
+    return (
+        f"{title}: {count(overview.recordings, 'recording')} in {count(overview.cases, 'case')}, "
+        f"{count(overview.speakers, 'speaker')}, {count(overview.exports, 'export')}, "
+        f"{count(overview.members, 'member')}"
+    )
+
+
+def _report_special_cases(overview: "Overview") -> None:
+    from corpus.cli.output import say
+
+    if overview.silent_sides:
+        say(f"Silent sides (see `corpus sides --flagged`): {overview.silent_sides}")
+    if overview.restricted_speakers:
+        say(f"Restricted speakers: {overview.restricted_speakers}")
+    if overview.held_sides:
+        say(f"Held sides (see `corpus restrict --held`): {overview.held_sides}")
+    if overview.last_backup:
+        say(f"Last backup: {overview.last_backup:%Y-%m-%d %H:%M}")
 
 
 @app.command(
@@ -138,14 +138,16 @@ def sides(
     from corpus.records.listings import REVEALED, list_sides
 
     corpus = open_corpus(context)
-    wanted, names = conditions(where, corpus), []
-    if columns not in (None, "all"):
-        typed = [name.strip() for name in str(columns).split(",")]
-        if not reveal and (hidden := [name for name in typed if name in REVEALED]):
-            raise typer.BadParameter(f"{hidden[0]} is shown only with --reveal.")
+    wanted = conditions(where, corpus)
+    names = []  # none stands for all
+    if columns is None and form is Form.table:
+        names = [*_MAIN_LABELS, *_MAIN_MEASURES, *(condition.column for condition in wanted)]
+    elif columns is not None and columns != "all":
+        typed = [name.strip() for name in columns.split(",")]
+        identifying = [name for name in typed if name in REVEALED]
+        if identifying and not reveal:
+            raise typer.BadParameter(f"{identifying[0]} is shown only with --reveal.")
         names = [name if name in REVEALED else corpus.fields.column(name).name for name in typed]
-    elif columns is None and form is Form.table:
-        names = [*_AT_A_GLANCE, *(condition.column for condition in wanted)]
     listing = list_sides(corpus, wanted, list(dict.fromkeys(names)), reveal, flagged)
     show_rows(listing.columns, listing.rows, form)
 
@@ -157,7 +159,7 @@ app.add_typer(
 
 
 @speakers.callback(invoke_without_command=True)
-def list_(
+def show_speakers(
     context: typer.Context,
     where: Where = None,
     duplicates: Annotated[
@@ -176,9 +178,8 @@ def list_(
     from corpus.records.listings import list_duplicates, list_speakers
 
     corpus = open_corpus(context)
-    listing = (
-        list_duplicates(corpus) if duplicates else list_speakers(corpus, conditions(where, corpus), reveal)
-    )
+    wanted = conditions(where, corpus)
+    listing = list_duplicates(corpus) if duplicates else list_speakers(corpus, wanted, reveal)
     show_rows(listing.columns, listing.rows, form)
 
 
@@ -197,7 +198,6 @@ def merge(
 ) -> None:
     """Make two speakers one, across cases too. Someone else then verifies B's sides again."""
     from corpus.cli.output import progress_bar, say
-    from corpus.errors import count
     from corpus.records.merging import merge_speakers
 
     corpus = open_corpus(context)
@@ -213,9 +213,6 @@ def merge(
         say(f"To be verified again, or approved: {verified}.")
     else:
         say(f"To be verified again by someone else, or approved by a manager: {verified}.")
-
-
-BAR = 40
 
 
 @app.command(
@@ -235,15 +232,12 @@ def tabulate(
     form: Format = Form.table,
 ) -> None:
     """Draw a histogram of one field, or a cross-table of two."""
-    import sys
-
     from corpus.cli.output import show_rows
-    from corpus.records import tabulate as tabulating
+    from corpus.records.tabulate import tabulate
 
     corpus = open_corpus(context)
-    table = tabulating.tabulate(
-        corpus, [field, other] if other else [field], conditions(where, corpus), speakers
-    )
+    names = [field, other] if other else [field]
+    table = tabulate(corpus, names, conditions(where, corpus), speakers)
     columns = [table.field, *table.columns, "total" if other else table.unit]
     rows: list[list[object]] = [
         [label, *cells, total]
@@ -252,8 +246,13 @@ def tabulate(
     if form is Form.table:
         rows.append(["total", *table.column_totals, table.total])
         if not other:
-            block = "█" if sys.stdout.encoding.casefold().startswith("utf") else "#"
-            most = max(table.row_totals, default=0) or 1
-            bars = [block * -(-total * BAR // most) for total in [*table.row_totals, 0]]
-            columns, rows = [*columns, ""], [[*row, bar] for row, bar in zip(rows, bars, strict=True)]
+            columns.append("")
+            for row, bar in zip(rows, _draw_bars([*table.row_totals, 0]), strict=True):  # none for the total
+                row.append(bar)
     show_rows(columns, rows, form)
+
+
+def _draw_bars(counts: list[int]) -> list[str]:
+    block = "█" if sys.stdout.encoding.casefold().startswith("utf") else "#"
+    largest = max(*counts, 1)
+    return [block * math.ceil(number * _LONGEST_BAR / largest) for number in counts]

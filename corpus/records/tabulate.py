@@ -1,4 +1,4 @@
-"""Cross-tables and histograms of a corpus's sides."""
+"""Counts a corpus's sides or speakers by one field or two, for histograms and cross-tables."""
 
 import math
 from collections import Counter
@@ -18,11 +18,12 @@ from corpus.records.query import select_sides
 from corpus.store.corpus import Corpus
 from corpus.store.roster import Right
 
-MISSING = "(missing)"
-MAX_COLUMNS = 200
-BINS = 16
-
-_SIDES = Field("sides", "speaker", "integer")
+_SIDES_PER_SPEAKER = Field("sides", "speaker", "integer")
+_NUMBERS_NOT_BINNED = ("case", "rate")
+_MOST_COLUMNS = 200
+_MOST_BINS = 16  # roughly
+_TAIL = 4  # interquartile ranges above the upper quartile, beyond which all values share a bin
+_ROUNDING = 1e-9  # of a bin's width: a value on an edge belongs to the bin above
 
 
 @dataclass(frozen=True)
@@ -42,89 +43,115 @@ class Tabulation:
 def tabulate(
     corpus: Corpus, names: Sequence[str], conditions: Iterable[Condition] = (), speakers: bool = False
 ) -> Tabulation:
-    """One or two fields. Numbers are binned, times go by month, and `sides` is sides per speaker."""
+    """Counts by one or two fields. Numbers are binned, times go by month, and `sides` is sides per speaker."""
     corpus.require(Right.READ)
-    fields = [_SIDES if name.casefold() == _SIDES.name else corpus.fields.column(name) for name in names]
-    speakers = speakers or _SIDES in fields
-    values, sizes = _groups(corpus, conditions, [field.name for field in fields if field != _SIDES], speakers)
-    axes = [_axis(field, values[field.name], corpus.fields.zone) for field in fields]
-    (rows, down), (columns, across) = axes[0], axes[1] if len(axes) > 1 else ([], [0] * len(sizes))
-    if len(columns) > MAX_COLUMNS:
+    fields = [
+        _SIDES_PER_SPEAKER if name.casefold() == "sides" else corpus.fields.column(name) for name in names
+    ]
+    by_speaker = speakers or _SIDES_PER_SPEAKER in fields
+    values, sizes = _load_groups(corpus, conditions, fields, by_speaker)
+    all_in_one = [0] * len(sizes)
+    rows, row_of = _build_axis(fields[0], values[fields[0].name], corpus.fields.zone)
+    columns: list[str] = []
+    column_of = all_in_one
+    if len(fields) > 1:
+        columns, column_of = _build_axis(fields[1], values[fields[1].name], corpus.fields.zone)
+    if len(columns) > _MOST_COLUMNS:
         raise BadInput(f"{fields[1].name} would make {len(columns):,} columns. Name it first, to make rows.")
 
-    def counted(cells: Iterable[object]) -> Counter[object]:
-        if speakers:
+    def count_by(cells: Iterable[object]) -> Counter[object]:
+        if by_speaker:
             return Counter(cell for cell, _ in set(zip(cells, values["speaker"], strict=True)))
-        totals = Counter[object]()
-        for cell, size in zip(cells, sizes, strict=True):
-            totals[cell] += size
-        return totals
+        return _sum_by(cells, sizes)
 
-    cells, by_row, by_column = counted(zip(down, across, strict=True)), counted(down), counted(across)
+    by_cell = count_by(zip(row_of, column_of, strict=True))
+    by_row = count_by(row_of)
+    by_column = count_by(column_of)
     return Tabulation(
-        fields[0].name,
-        "speakers" if speakers else "sides",
-        rows,
-        columns,
-        [[cells[row, column] for column in range(len(columns))] for row in range(len(rows))],
-        [by_row[row] for row in range(len(rows))],
-        [by_column[column] for column in range(len(columns))],
-        counted([0] * len(sizes))[0],
+        field=fields[0].name,
+        unit="speakers" if by_speaker else "sides",
+        rows=rows,
+        columns=columns,
+        cells=[[by_cell[row, column] for column in range(len(columns))] for row in range(len(rows))],
+        row_totals=[by_row[row] for row in range(len(rows))],
+        column_totals=[by_column[column] for column in range(len(columns))],
+        total=count_by(all_in_one).total(),
     )
 
 
-def _groups(
-    corpus: Corpus, conditions: Iterable[Condition], columns: list[str], by_speaker: bool
+def _load_groups(
+    corpus: Corpus, conditions: Iterable[Condition], fields: list[Field], by_speaker: bool
 ) -> tuple[dict[str, list[Any]], list[int]]:
-    """Each combination of values, by column, and its number of sides. `by_speaker` adds `speaker` and `sides`."""
-    columns = list(dict.fromkeys([*columns, "speaker"] if by_speaker else columns))
-    sides = select_sides(corpus, conditions, columns).subquery()
+    """Gives each combination of values, by column, and its number of sides. `by_speaker` adds `speaker` and `sides`."""
+    names = [field.name for field in fields if field != _SIDES_PER_SPEAKER]
+    if by_speaker:
+        names.append("speaker")
+    sides = select_sides(corpus, conditions, list(dict.fromkeys(names))).subquery()
     query = select(*sides.c, func.count()).group_by(*sides.c)
+    if by_speaker:
+        query = query.where(sides.c.speaker.is_not(None))
     with corpus.read() as connection:
-        groups = connection.execute(query.where(sides.c.speaker.is_not(None)) if by_speaker else query).all()
-    values = {name: [group[index] for group in groups] for index, name in enumerate(columns)}
+        groups = connection.execute(query).all()
+    values = {column.name: [group[index] for group in groups] for index, column in enumerate(sides.c)}
     sizes = [group[-1] for group in groups]
     if by_speaker:
-        own = Counter[str]()
-        for speaker, size in zip(values["speaker"], sizes, strict=True):
-            own[speaker] += size
-        values[_SIDES.name] = [own[speaker] for speaker in values["speaker"]]
+        sides_of = _sum_by(values["speaker"], sizes)
+        values[_SIDES_PER_SPEAKER.name] = [sides_of[speaker] for speaker in values["speaker"]]
     return values, sizes
 
 
-def _axis(field: Field, values: Sequence[Any], zone: str) -> tuple[list[str], list[int]]:
-    """The labels in order, and each value's place among them."""
+def _sum_by(keys: Iterable[object], sizes: list[int]) -> Counter[object]:
+    totals = Counter[object]()
+    for key, size in zip(keys, sizes, strict=True):
+        totals[key] += size
+    return totals
+
+
+def _build_axis(field: Field, values: Sequence[Any], zone: str) -> tuple[list[str], list[int]]:
+    """Gives the labels in order, and each value's position among them."""
     present = {value for value in values if value is not None}
     if field.type == "time":
-        label = {v: f"{datetime.fromtimestamp(v, ZoneInfo(zone)):%Y-%m}" for v in present}
-        labels = sorted(set(label.values()))
-    elif field.type in ("number", "integer") and field.name not in ("case", "rate") and present:
-        labels, label = _bins(np.array(list(present)), field.type == "integer")
+        label_of = {value: f"{datetime.fromtimestamp(value, ZoneInfo(zone)):%Y-%m}" for value in present}
+        labels = sorted(set(label_of.values()))
+    elif field.type in ("number", "integer") and field.name not in _NUMBERS_NOT_BINNED and present:
+        labels, label_of = _build_bins(np.array(list(present)), is_integer=field.type == "integer")
     else:
-        label = {value: str(value) for value in present}
-        labels = list(field.values) or sorted(label.values())
-    place = {text: index for index, text in enumerate(labels)}
-    places = [len(labels) if value is None else place[label[value]] for value in values]
-    return labels + [MISSING] * (None in values), places
+        label_of = {value: str(value) for value in present}
+        labels = list(field.values) or sorted(label_of.values())
+    position_of = {label: position for position, label in enumerate(labels)}
+    positions = [len(labels) if value is None else position_of[label_of[value]] for value in values]
+    if None in values:
+        labels.append("(missing)")
+    return labels, positions
 
 
-def _bins(values: np.ndarray, whole: bool) -> tuple[list[str], dict[object, str]]:
-    """Bins of a round width. A long tail goes into the last one, so that an outlier flattens nothing."""
-    low, (lower, upper) = values.min(), np.percentile(values, [25, 75])
-    high = min(values.max(), upper + 4 * (upper - lower))
-    rough = max((high - low) / BINS, 1 if whole else 1e-6) if high > low else 1
-    unit = 10 ** math.floor(math.log10(rough))
-    width = next(unit * step for step in (1, 2, 5, 10) if unit * step >= rough)
-    bins = np.floor(values / width + 1e-9).astype(np.int64)
-    first, last = int(bins.min()), min(int(bins.max()), math.floor(high / width + 1e-9) + 1)
+def _build_bins(values: np.ndarray, is_integer: bool) -> tuple[list[str], dict[object, str]]:
+    """Gives the bins' labels, and each value's. A long tail goes into the last, so that an outlier flattens nothing."""
+    lower_quartile, upper_quartile = np.percentile(values, [25, 75])
+    top = min(values.max(), upper_quartile + _TAIL * (upper_quartile - lower_quartile))
+    width = _choose_bin_width(top - values.min(), is_integer)
+    bins = np.floor(values / width + _ROUNDING).astype(np.int64)
+    highest = int(bins.max())
+    last = min(highest, math.floor(top / width + _ROUNDING) + 1)
+    labels = {}
+    for bin in range(int(bins.min()), last + 1):
+        start, end = bin * width, (bin + 1) * width
+        if bin == last < highest:
+            labels[bin] = f"{start:.10g} and over"
+        elif not is_integer:
+            labels[bin] = f"{start:.10g} to {end:.10g}"
+        elif width == 1:
+            labels[bin] = str(bin)
+        else:
+            labels[bin] = f"{start:.10g} to {end - 1:.10g}"
+    bin_of = zip(values.tolist(), np.minimum(bins, last).tolist(), strict=True)
+    return list(labels.values()), {value: labels[bin] for value, bin in bin_of}
 
-    def label(bin: int) -> str:
-        if bin == last < bins.max():
-            return f"{bin * width:.10g} and over"
-        if whole and width == 1:
-            return str(bin)
-        return f"{bin * width:.10g} to {(bin + 1) * width - whole:.10g}"
 
-    labels = [label(bin) for bin in range(first, last + 1)]
-    places = (np.minimum(bins, last) - first).tolist()
-    return labels, {value: labels[place] for value, place in zip(values.tolist(), places, strict=True)}
+def _choose_bin_width(extent: float, is_integer: bool) -> float:
+    """Gives 1, 2 or 5 times a power of ten."""
+    if extent <= 0:
+        return 1
+    least = max(extent / _MOST_BINS, 1 if is_integer else 1e-6)
+    power: float = 10 ** math.floor(math.log10(least))
+    return next(power * step for step in (1, 2, 5, 10) if power * step >= least)
