@@ -1,1 +1,1 @@
-"""Experiments on an export folder."""
+"""Repeats published experiments on an export folder."""

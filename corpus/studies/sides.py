@@ -1,7 +1,7 @@
-"""An export's sides as the studies take them: in one table, and each measured as suits its speaker's sex."""
+"""Reads an export's sides into one table, and spreads work on their audio over cores or a cluster."""
 
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -16,54 +16,46 @@ UNKNOWN_SEX = "unknown"
 
 
 @dataclass(frozen=True)
-class Spread:
+class Workers:
     """Where the work on audio is done, and who is told how far it has come."""
 
     scheduler: str | None = None
     jobs: int | None = None
     progress: Progress = no_progress
 
-    def part(self, before: int, total: int) -> "Spread":
-        """For a step that begins when `before` of `total` are done."""
-        return Spread(self.scheduler, self.jobs, lambda done, _: self.progress(before + done, total))
+    def for_step(self, done_before: int, total: int) -> "Workers":
+        """Gives the same workers, reporting a step's progress as part of a longer task."""
+        return replace(self, progress=lambda done, _: self.progress(done_before + done, total))
 
     def map(self, export: Export, work: Work, key: str, clips: Iterable[str]) -> dict[str, NDArray[Any]]:
+        """Does the work on each clip, or finds its result in the export's cache under `key`."""
         return map_clips(
             export, work, key, clips, scheduler=self.scheduler, jobs=self.jobs, progress=self.progress
         )
 
 
-HERE = Spread()
+LOCAL = Workers()
 
 
-def subset_sides(export: Export, subset: str) -> pd.DataFrame:
-    """The subset's table in its own order, with `clip` and `subset`."""
+def read_sides(export: Export, subset: str) -> pd.DataFrame:
+    """Reads a subset's table in its own order, with the columns `clip`, `subset` and `sex` filled in."""
     sides: pd.DataFrame = export.sides(subset).to_pandas()
     sex = sides["sex"].astype(object).fillna(UNKNOWN_SEX) if "sex" in sides else UNKNOWN_SEX
     return sides.assign(clip=export.clips(subset), subset=subset, sex=sex)
 
 
-def all_sides(export: Export, subsets: Iterable[str] | None = None) -> pd.DataFrame:
-    """Each clip once."""
-    names = export.subsets if subsets is None else subsets
-    tables = [sides for name in names if len(sides := subset_sides(export, name))]
+def read_all_sides(export: Export, without: str | None = None) -> pd.DataFrame:
+    """Reads every subset, but for the one named, with each clip once."""
+    tables = [read_sides(export, subset) for subset in export.subsets if subset != without]
+    tables = [table for table in tables if len(table)]
     if not tables:
         raise BadInput(f"{export.folder} has no sides for this study.")
     return pd.concat(tables).drop_duplicates("clip").reset_index(drop=True)
 
 
-def column_name(columns: Collection[str], typed: str) -> str:
+def find_column(columns: Collection[str], typed: str) -> str:
+    """Finds the column that a user means, whatever their capitals, spaces and hyphens."""
     name = "_".join(typed.casefold().replace("-", " ").split())
     if name not in columns:
         raise BadInput(f'The export has no field "{typed}". {did_you_mean(name, columns)}')
     return name
-
-
-def map_by_sex(
-    export: Export, sides: pd.DataFrame, work: Callable[[str], Work], key: str, spread: Spread
-) -> list[NDArray[Any]]:
-    """A result for each row of `sides`, from the work for its speaker's sex."""
-    found: dict[str, NDArray[Any]] = {}
-    for sex, clips in sides.groupby("sex")["clip"]:
-        found |= spread.part(len(found), len(sides)).map(export, work(str(sex)), f"{key} {sex}", clips)
-    return [found[clip] for clip in sides["clip"]]

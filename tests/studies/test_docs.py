@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 from corpus.dataset.reader import Export
+from corpus.studies.listening.folder import ListeningTest
 from corpus.studies.listening.session import ListenerSession
-from corpus.studies.listening_test import ListeningTest
 from tests.studies.generated import align, export_delivery
 
 pytest.importorskip("parselmouth")
@@ -23,10 +23,10 @@ def simulate_listeners():
     """Two who rate in the terminal, and nine whose answers come as a sheet."""
     random, test = np.random.default_rng(0), ListeningTest(Path("rated"))
     for name in ("L01", "simulated"):
-        sitting = ListenerSession(test, name)
-        while sitting.pair:
-            lean = 40 * test.key.same_speaker[sitting.pair]
-            sitting.answer(
+        session = ListenerSession(test, name)
+        while session.pair:
+            lean = 40 * test.key.same_speaker[session.pair]
+            session.answer(
                 dict(
                     zip(
                         ["typicality", "similarity", "sameness"],

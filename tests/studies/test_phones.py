@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 
 from corpus.audio.spans import subtract, support, total
 from corpus.dataset.reader import Export
-from corpus.studies.copies import at_random
-from corpus.studies.phone_classes import CLASSES, classes_of
+from corpus.studies.phones.alignments import CLASSES, classify_labels
+from corpus.studies.phones.copies import place_at_random
 from tests.studies.generated import align, textgrid
 from tests.validation.exports import score_list
 
 
 def classes(labels):
-    return set(classes_of(Counter(labels.split())).values())
+    return set(classify_labels(Counter(labels.split())).values())
 
 
 @pytest.mark.parametrize(
@@ -42,8 +42,8 @@ def test_phones_fall_in_the_papers_classes(labels, expected):
 
 
 def test_the_other_labels_decide_what_y_is():
-    assert classes_of(Counter(["y", "eh", "s"]))["y"] == "approximants"
-    assert classes_of(Counter(["y", "ə", "s"]))["y"] == "vowels"
+    assert classify_labels(Counter(["y", "eh", "s"]))["y"] == "approximants"
+    assert classify_labels(Counter(["y", "ə", "s"]))["y"] == "vowels"
 
 
 @given(
@@ -52,13 +52,13 @@ def test_the_other_labels_decide_what_y_is():
 def test_a_control_takes_exactly_as_much_and_only_from_the_pool(edges, lengths, seed):
     pool = support(zip(sorted(edges)[::2], sorted(edges)[1::2], strict=False))
     lengths = np.array(lengths, np.intp)[np.cumsum(lengths) <= total(pool)]
-    removed = at_random(pool, lengths, seed)
+    removed = place_at_random(pool, lengths, seed)
     assert total(removed) == lengths.sum()
     assert subtract(removed, pool) == []
 
 
 def test_a_controls_pieces_have_the_classs_lengths_and_fall_anywhere():
-    draws = [at_random([(0, 10**6)], np.array([300, 500, 900, 40]), seed) for seed in range(200)]
+    draws = [place_at_random([(0, 10**6)], np.array([300, 500, 900, 40]), seed) for seed in range(200)]
     assert {tuple(sorted(end - start for start, end in draw)) for draw in draws} == {(40, 300, 500, 900)}
     assert np.histogram([start for draw in draws for start, _ in draw], 4, (0, 10**6))[0].min() > 160
 

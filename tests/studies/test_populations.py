@@ -8,7 +8,7 @@ from scipy import stats
 
 from corpus.audio.edit import write_wav
 from corpus.errors import BadInput
-from corpus.studies.populations import Design, population_study
+from corpus.studies.populations.mock_cases import Design, study_populations
 from corpus.validation.embeddings import Embeddings, unit
 from corpus.validation.provenance import System
 from corpus.validation.scores import score
@@ -30,7 +30,7 @@ def simulated(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def tables(simulated):
-    return population_study(*simulated, Design(sizes=(8, 12, 24), repeats=4, by=("Language",))).tables
+    return study_populations(*simulated, Design(sizes=(8, 12, 24), repeats=4, by=("Language",))).tables
 
 
 def scored(simulated, subset):
@@ -96,7 +96,7 @@ def test_intervals_are_over_the_repeats_and_the_whole_superset_leaves_no_choice(
 def test_the_seed_decides_the_draws_and_few_cases_come_from_different_speakers(simulated):
     design = Design(sizes=(8,), repeats=2, cases=5)
     first, again, other = (
-        population_study(*simulated, replace(design, seed=seed)).tables for seed in (1, 1, 2)
+        study_populations(*simulated, replace(design, seed=seed)).tables for seed in (1, 1, 2)
     )
     assert first["runs"].equals(again["runs"]) and not first["runs"].equals(other["runs"])
     assert first["cases"].side.nunique() == first["cases"].speaker.nunique() == 5
@@ -104,7 +104,7 @@ def test_the_seed_decides_the_draws_and_few_cases_come_from_different_speakers(s
 
 def test_a_size_that_cannot_be_drawn_is_refused(simulated):
     with pytest.raises(BadInput, match="25 cannot be drawn from 24 male calibration speakers"):
-        population_study(*simulated, Design(sizes=(10, 25)))
+        study_populations(*simulated, Design(sizes=(10, 25)))
 
 
 def test_a_cases_recording_ranks_its_own_speaker_first_and_its_name_is_not_kept(cli, tmp_path):

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from corpus.dataset.clips import ClipAudio
-from corpus.studies.similarity import distributions
+from corpus.studies.populations.selection import measure_formant_distributions
 from corpus.studies.tracks import Analysis
-from corpus.studies.voice import MEASURES, discriminants, measure
+from corpus.studies.voice.study import MEASURES, fit_discriminants, measure_voice
 from tests.studies.generated import buzz, sound_of
 
 pytest.importorskip("parselmouth")
@@ -16,7 +16,9 @@ VOWEL = ((600, 60), (1400, 80), (2400, 110), (3300, 200))
 
 
 def measured(samples, sex="male", rate=8000):
-    return dict(zip(MEASURES, measure(Analysis(sex, min(rate, 16000)), sound_of(samples, rate)), strict=True))
+    return dict(
+        zip(MEASURES, measure_voice(Analysis(sex, min(rate, 16000)), sound_of(samples, rate)), strict=True)
+    )
 
 
 @pytest.mark.parametrize("telephone", [False, True])
@@ -38,7 +40,7 @@ def test_a_pitch_below_the_range_for_women_is_found_only_in_a_man():
 def test_only_the_partys_own_speech_is_measured_however_long():
     own, echo = buzz(110, 20), buzz(240, 3)
     speech = [(0, len(own)), (len(own) + len(echo), 2 * len(own) + len(echo))]
-    seconds, mean, deviation, *_ = measure(
+    seconds, mean, deviation, *_ = measure_voice(
         Analysis("male", 8000), ClipAudio("", np.r_[own, echo, own], 8000, speech)
     )
     assert (seconds, mean) == pytest.approx((40, 110), rel=0.01)
@@ -48,8 +50,8 @@ def test_only_the_partys_own_speech_is_measured_however_long():
 @pytest.mark.parametrize("speech", [[], [(0, 400)], [(0, 16000)]])
 def test_a_side_without_voice_has_no_measures(speech):
     sound = ClipAudio("", np.zeros(16000, np.int16), 8000, speech)
-    assert np.isnan(measure(Analysis("male", 8000), sound)[1:]).all()
-    assert np.isnan(distributions(Analysis("male", 8000), sound)).all()
+    assert np.isnan(measure_voice(Analysis("male", 8000), sound)[1:]).all()
+    assert np.isnan(measure_formant_distributions(Analysis("male", 8000), sound)).all()
 
 
 @pytest.mark.parametrize("rate", [8000, 44100])
@@ -89,7 +91,7 @@ def test_a_lines_gain_moves_the_amplitudes_and_nothing_that_is_mapped():
 def test_formant_distributions_overlap_more_for_one_tract_than_for_two():
     def of(scale, f0):
         formants = [(centre * scale, width) for centre, width in VOWEL]
-        return distributions(
+        return measure_formant_distributions(
             Analysis("male", 8000), sound_of(buzz(f0, formants=formants, slope=6, vibrato=0.1))
         )
 
@@ -105,7 +107,7 @@ def test_the_map_is_scikit_learns_lda():
     values = (random.normal(size=(12, 6))[speakers] + random.normal(size=(90, 6))) @ random.normal(
         size=(6, 6)
     )
-    ours = (values - values.mean(axis=0)) @ discriminants(values, speakers)
+    ours = (values - values.mean(axis=0)) @ fit_discriminants(values, speakers)
     theirs = analysis.LinearDiscriminantAnalysis(n_components=2).fit_transform(values, speakers)
     assert np.abs(np.corrcoef(ours.T, theirs.T).diagonal(2)) == pytest.approx(1, abs=1e-9)
     assert (

@@ -1,1 +1,1 @@
-"""Listening tests."""
+"""Makes listening tests, runs them, and analyses the answers."""

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.signal import welch
 
 from corpus.errors import BadInput
-from corpus.studies.excerpts import Treatment
+from corpus.studies.listening.excerpts import Treatment
 from tests.studies.generated import sound_of
 from tests.validation.exports import make_export, score_list
 
@@ -31,7 +31,7 @@ def test_an_excerpt_holds_no_span_join_or_long_pause_and_overlaps_no_other(parts
         if kind != "p":
             row = {"start": start, "end": len(timeline) * 0.03, "source_start": start + cut_out * 0.03}
             segments.append(row | {"kind": "speech" if kind == "s" else "anonymise"})
-    starts = Treatment(seconds=tenths / 10).starts(segments)
+    starts = Treatment(seconds=tenths / 10).find_starts(segments)
     for start in starts:
         heard = timeline[int(start / 0.03) : int((start + tenths / 10) / 0.03) + 1]
         assert set(heard) <= {"s", "p"} and "p" * 11 not in heard
@@ -40,9 +40,8 @@ def test_an_excerpt_holds_no_span_join_or_long_pause_and_overlaps_no_other(parts
 
 
 def test_a_stimulus_has_the_length_level_and_fades_asked_for():
-    made = Treatment(seconds=2, level=60, fade=0.05, rate=8000)(sound_of(NOISE, 16000), 1, False, 0).astype(
-        float
-    )
+    treatment = Treatment(seconds=2, level=60, fade=0.05, rate=8000)
+    made = treatment.make_stimulus(sound_of(NOISE, 16000), 1, False, 0).astype(float)
     assert len(made) == 16000
     assert 20 * np.log10(made[400:-400].std() / 32768 / 2e-5) == pytest.approx(60, abs=0.1)
     assert made[0] == made[-1] == 0
@@ -51,7 +50,8 @@ def test_a_stimulus_has_the_length_level_and_fades_asked_for():
 
 def test_the_telephone_passes_300_to_3400_hz_and_adds_noise_at_the_snr():
     def spectrum(snr):
-        made = Treatment(seconds=10, rate=16000, snr=snr)(sound_of(NOISE, 16000), 0, True, 0).astype(float)
+        treatment = Treatment(seconds=10, rate=16000, snr=snr)
+        made = treatment.make_stimulus(sound_of(NOISE, 16000), 0, True, 0).astype(float)
         return welch(made, nperseg=1600)[1]  # 10 Hz a bin
 
     clean, noisy = spectrum(100), spectrum(25)
@@ -63,7 +63,7 @@ def test_the_telephone_passes_300_to_3400_hz_and_adds_noise_at_the_snr():
 
 def test_a_level_that_would_clip_is_refused():
     with pytest.raises(BadInput, match="Lower --level to 8"):
-        Treatment(level=90)(sound_of(NOISE), 0, False, 0)
+        Treatment(level=90).make_stimulus(sound_of(NOISE), 0, False, 0)
 
 
 def test_each_file_is_the_keys_two_excerpts_around_a_pause(spoken, listening_test):

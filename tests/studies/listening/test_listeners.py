@@ -11,9 +11,9 @@ import pandas as pd
 import pytest
 
 from corpus.errors import BadInput
-from corpus.studies.answers import Coding
-from corpus.studies.listeners import listener_study
-from corpus.studies.listening_test import ListeningTest
+from corpus.studies.listening.answers import Coding
+from corpus.studies.listening.folder import ListeningTest
+from corpus.studies.listening.listeners import study_listeners
 from tests.validation.exports import make_export, score_list
 
 
@@ -30,7 +30,7 @@ def simulated_listeners(key, listeners=5, seed=0):
 
 def study_of(table, tmp_path, test=None, **coding):
     table.to_csv(tmp_path / "answers.csv", index=False)
-    return listener_study([tmp_path / "answers.csv"], test and ListeningTest(test), Coding(**coding))
+    return study_listeners([tmp_path / "answers.csv"], test and ListeningTest(test), Coding(**coding))
 
 
 def clamped(rating):

@@ -8,8 +8,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from corpus.errors import Problems
-from corpus.studies.pairing import PAPERS_CAPS, Candidates, Caps, by_sex, in_blocks, rules_of
-from corpus.studies.picking import Want, pick
+from corpus.studies.listening.pairs import (
+    PAPERS_CAPS,
+    Candidates,
+    Caps,
+    Recipe,
+    choose_by_recipe,
+    choose_by_sex,
+    make_rules,
+)
+from corpus.studies.listening.picking import Quota, pick_pairs
 
 SEXES = ["female", "male"]
 
@@ -58,7 +66,7 @@ any_caps = st.builds(
 def test_every_cap_holds_or_the_refusal_names_a_cause(speakers, takes, seed, caps, number):
     candidates = generated(speakers, takes, seed)
     try:
-        chosen, _ = by_sex(candidates, SEXES, rules_of(candidates, caps, "long enough"), number)
+        chosen, _ = choose_by_sex(candidates, SEXES, make_rules(candidates, caps, "long enough"), number)
     except Problems as refusal:
         assert "In the way" in str(refusal) or "too few such trials" in str(refusal)
         return
@@ -73,25 +81,25 @@ def test_every_cap_holds_or_the_refusal_names_a_cause(speakers, takes, seed, cap
 def test_no_listener_hears_a_voice_twice(seed, lists, blocks, caps):
     candidates = generated(16, 3, seed, spread=5, excerpts=(2, 3))
     men = (candidates.sides.sex == "male").to_numpy()
-    kinds = {"men": candidates.where(men, men, True), "women": candidates.where(~men, ~men, False)}
-    wants = [
-        Want(name, 1, kinds[name], n + 1, n // blocks + 1) for n in range(lists * blocks) for name in kinds
+    kinds = {"men": candidates.select(men, men, True), "women": candidates.select(~men, ~men, False)}
+    quotas = [
+        Quota(name, 1, kinds[name], n + 1, n // blocks + 1) for n in range(lists * blocks) for name in kinds
     ]
-    picks = pick(wants, rules_of(candidates, caps, "", voices_once=True))
-    pairs = ends_of(candidates, [type("One", (), {"pair": pair}) for _, pair in picks])
+    picks = pick_pairs(quotas, make_rules(candidates, caps, "", voices_once=True))
+    pairs = ends_of(candidates, picks)
     check_caps(pairs, caps)
     voices = [
-        (wants[place].list_number, one)
-        for (place, _), (a, b) in zip(picks, pairs, strict=True)
+        (quota.list_number, one)
+        for (quota, _), (a, b) in zip(picks, pairs, strict=True)
         for one in {a.speaker, b.speaker}
     ]
     assert len(set(voices)) == len(voices)
-    assert all(pair in wants[place].pairs for place, pair in picks)
+    assert all(pair in quota.pairs for quota, pair in picks)
 
 
 def test_the_papers_design_is_met_with_its_ten_speakers_of_each_sex():
     candidates = generated(20, 16, 0, spread=14, excerpts=(1,), sentences=16)
-    chosen, notes = by_sex(candidates, SEXES, rules_of(candidates, PAPERS_CAPS, ""), None)
+    chosen, notes = choose_by_sex(candidates, SEXES, make_rules(candidates, PAPERS_CAPS, ""), None)
     check_caps(ends_of(candidates, chosen), PAPERS_CAPS)
     assert (len(chosen), notes) == (80, [])
 
@@ -99,7 +107,7 @@ def test_the_papers_design_is_met_with_its_ten_speakers_of_each_sex():
 @given(st.integers(0, 999))
 def test_as_many_are_found_as_trying_every_choice_finds(seed):
     candidates = generated(8, 1, seed, spread=30, excerpts=(1,), sentences=9)
-    rules, everyone = rules_of(candidates, Caps(per_side=1, f0_women=8, f0_men=8), ""), np.ones(8, bool)
+    rules, everyone = make_rules(candidates, Caps(per_side=1, f0_women=8, f0_men=8), ""), np.ones(8, bool)
     sides = candidates.sides.itertuples()
     legal = [
         {a.side, b.side}
@@ -107,7 +115,7 @@ def test_as_many_are_found_as_trying_every_choice_finds(seed):
         if abs(a.f0 - b.f0) <= 8 and a.sentence != b.sentence
     ]
     most = max(n for n in range(5) for some in combinations(legal, n) if len(set().union(*some)) == 2 * n)
-    assert len(pick([Want("", 4, candidates.where(everyone, everyone, False))], rules)) == most
+    assert len(pick_pairs([Quota("", 4, candidates.select(everyone, everyone, False))], rules)) == most
 
 
 @pytest.mark.parametrize(
@@ -122,22 +130,25 @@ def test_as_many_are_found_as_trying_every_choice_finds(seed):
 def test_the_rule_in_the_way_is_named_and_no_other(caps, named):
     candidates = generated(6, 4, 0, excerpts=(9,), sentences=999)
     with pytest.raises(Problems) as refusal:
-        by_sex(candidates, ["female"], rules_of(candidates, caps.over(Caps(99, 99, 99, 99, 99)), "long"), 4)
+        choose_by_sex(
+            candidates,
+            ["female"],
+            make_rules(candidates, caps.fill_from(Caps(99, 99, 99, 99, 99)), "long"),
+            4,
+        )
     (cause,) = [line for line in refusal.value.problems if "found" not in line]
     assert named in cause and cause.count("(--") == 1
 
 
 def test_a_block_that_needs_more_voices_than_there_are_is_refused():
     candidates, everyone = generated(4, 3, 0, excerpts=(1,), sentences=999), np.ones(12, bool)
-    with pytest.raises(Problems, match=r"(?s)two: 2 of 3 found.*no voice twice"):
-        in_blocks(
-            [Want("two", 3, candidates.where(everyone, everyone, False))],
-            rules_of(candidates, Caps(), "", True),
-        )
+    recipe = Recipe(pair=[{"same_speaker": False, "count": 3}])
+    with pytest.raises(Problems, match=r"(?s)\(different speakers\): 2 of 3 found.*no voice twice"):
+        choose_by_recipe(candidates, recipe, make_rules(candidates, Caps(), "", True), lambda _: everyone)
 
 
 def test_two_rules_that_bar_the_same_pairs_are_named_together():
     candidates = generated(6, 4, 0, excerpts=(0,), sentences=1)
     with pytest.raises(Problems) as refusal:
-        by_sex(candidates, ["female"], rules_of(candidates, Caps(9, 9, 9), "long"), 1)
+        choose_by_sex(candidates, ["female"], make_rules(candidates, Caps(9, 9, 9), "long"), 1)
     assert refusal.value.problems[-1] == "In the way together: long; and two different sentences in a pair"

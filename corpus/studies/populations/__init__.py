@@ -1,0 +1,1 @@
+"""Chooses relevant populations, and measures what that choice does to likelihood ratios."""

@@ -1,0 +1,1 @@
+"""Measures pitch, formants and voice quality, and maps the speakers by them."""
