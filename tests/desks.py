@@ -1,4 +1,4 @@
-"""Calls and sittings for the tests of the annotators' desk."""
+"""Makes calls and settings for the tests of annotation."""
 
 from dataclasses import replace
 

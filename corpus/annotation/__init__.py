@@ -1,1 +1,1 @@
-"""The annotator's and the verifier's work, without a screen."""
+"""Does the annotator's and the verifier's work, without a screen."""

@@ -1,74 +1,76 @@
-"""The side that is open at a desk. Every edit is committed before it returns, and can be undone."""
+"""Edits the side that is open in a session. Every edit is committed before it returns, and can be undone."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from sqlalchemy import Connection, select
-
-from corpus.annotation import attribution
+from corpus.annotation.attribution import Candidate, find_likely_speakers, propose_labels, propose_speaker
 from corpus.annotation.tracks import Track, Tracks
 from corpus.audio.spans import Range, Span, gaps, subtract, support, total
-from corpus.errors import BadInput, NotAllowed, Stale
+from corpus.errors import BadInput, Stale
 from corpus.fields.declarations import Field, Value
 from corpus.records.calls import load_case_names
 from corpus.records.changes import Edit, save_edits
-from corpus.records.queue import guessed_language, pass_on
+from corpus.records.queue import pass_on
 from corpus.records.recording import Recording, Side
 from corpus.records.recording_rows import load_sides
-from corpus.records.rules import Step, Unheard, may_verify, require_second_listener
-from corpus.records.side_search import SideRow, list_sides_of
+from corpus.records.rules import EditContext, Unheard, apply_edits, is_own_work, may_verify
+from corpus.records.side_search import SideRow, list_sides_of, read_side_revision
 from corpus.records.speakers import label_speakers
 from corpus.records.visits import ClaimHolder, Visit
 from corpus.records.zeroing import find_lasting_zeros
 from corpus.store.corpus import Corpus, Transaction
+from corpus.store.database import Connection
 from corpus.store.roster import Right
-from corpus.store.tables import recordings, sides
 
-_CARRIED_OVER = ("language", "proficiency")
-_SLIVER_SECONDS = 0.01
+_SLIVER_SECONDS = 0.01  # A gap this short in what was heard does not count.
 
 
 class SideEditor:
-    """`speaker` and `labels` are what finishing would store: the side's own, or else what is proposed.
+    """The open side, and a member's visit to it.
 
-    It is `lost` once it has left the corpus, or someone has taken it after its claim expired. Edits add to
-    `unverified` the channels that they send back to be verified. `restarts` counts the times that a
-    verifier's listening has had to start afresh.
+    stored      the side as it is stored, in `recording`
+    speaker     the speaker that finishing would store: the side's own, or else the one proposed; `labels` likewise
+    likely      the speakers for whom there is evidence
+    siblings    the sides of its number on the first pass, or else of its speaker
+    spans       all spans that bear on it; `zeroed` is what can never be released, and `sounding` is the rest
+    unheard     what this member has yet to hear
+    restarts    how often a verifier's listening has had to start afresh
+    unverified  the channels that edits here have sent back to be verified
+    lost        whether it has left the corpus, or someone took it after its claim expired
     """
 
-    speaker: attribution.Candidate | None
-    labels: dict[str, Value]
-    likely: list[attribution.Candidate]
-    siblings: list[SideRow]
-    unheard: list[Range]
+    speaker: Candidate | None
 
     def __init__(
-        self, corpus: Corpus, holder: ClaimHolder, visit: Visit, recording: Recording, tape: Tracks
+        self, corpus: Corpus, holder: ClaimHolder, visit: Visit, recording: Recording, tracks: Tracks
     ) -> None:
-        self.corpus, self.visit, self.tape, self.id = corpus, visit, tape, visit.side
-        self.rate, self.length = recording.rate, recording.samples
-        self._holder, self._logged, self.lost = holder, False, False
-        self.unverified: list[str] = []
+        self.corpus = corpus
+        self.visit = visit
+        self.tracks = tracks
+        self.id = visit.side
+        self.rate = recording.rate
+        self.length = recording.samples
         self.restarts = 0
+        self.unverified: list[str] = []
+        self.lost = False
+        self._holder = holder
+        self._listening_logged = False
         self._undo: list[Side] = []
         self._redo: list[Side] = []
-        self._opened, self._earlier = recording.side(self.id), replace(visit)
-        self._before_my_edits = self._opened
-        self._take(recording)
-        self._consult()
+        self._visit_at_opening = replace(visit)
+        self._side_at_opening = self._before_my_edits = recording.side(self.id)
+        self._set_recording(recording)
+        self._update_proposals()
 
     @property
     def track(self) -> Track:
-        return self.tape.tracks[self.id]
-
-    @property
-    def other_sides(self) -> list[Side]:
-        """The recording's other sides that may be played."""
-        return [side for side in self.recording.others(self.stored) if not side.restricted]
+        return self.tracks.by_side[self.id]
 
     @property
     def other_tracks(self) -> list[Track]:
-        return [self.tape.tracks[side.id] for side in self.other_sides]
+        """The tracks of the recording's other sides that may be played."""
+        others = self.recording.others(self.stored)
+        return [self.tracks.by_side[side.id] for side in others if not side.restricted]
 
     @property
     def verifying(self) -> bool:
@@ -95,7 +97,7 @@ class SideEditor:
 
     @property
     def left_as_returned(self) -> bool:
-        """It was returned, and nothing has been changed since it was opened."""
+        """Whether it was returned, and nothing has been changed since it was opened."""
         return self.stored.returned and not self._undo
 
     def sound_of(self, track: Track) -> list[Range]:
@@ -104,26 +106,27 @@ class SideEditor:
 
     def zeroed_on(self, side: Side) -> list[Range]:
         """Gives what can never be released of one of the recording's sides."""
-        return find_lasting_zeros(self.recording, side, self.tape.frames)
+        return find_lasting_zeros(self.recording, side, self.tracks.frames)
 
     def hear(self, ranges: Iterable[Range]) -> None:
+        """Counts these ranges as heard."""
         self.visit.heard = support([*self.visit.heard, *ranges])
         left = subtract(self._to_hear, self.visit.heard)
         self.unheard = [(start, end) for start, end in left if end - start > _SLIVER_SECONDS * self.rate]
 
     def log_listening(self) -> None:
-        """Call it before any sound of this recording is played."""
-        if not self._logged:
+        """Logs, once, that this member listens to the recording. Call it before any of its sound is played."""
+        if not self._listening_logged:
             with self.corpus.write(Right.ANNOTATE) as tx:
-                tx.log("listen", {"stage": self.visit.stage}, list(self.tape.tracks))
-            self._logged = True
+                tx.log("listen", {"stage": self.visit.stage}, list(self.tracks.by_side))
+            self._listening_logged = True
 
     def save_place(self) -> None:
         """Saves the playhead and what has been heard, and renews the claim."""
         with self.corpus.write(Right.ANNOTATE) as tx:
             self._claim(tx)
             self.save_visit(tx, self.visit)
-            outdated = self.verifying and self._changed_elsewhere(tx.connection)
+            outdated = self.verifying and self._is_outdated(tx.connection)
         if outdated:
             self.reload()
             raise Stale(f"Someone else has changed side {self.id}.")
@@ -132,7 +135,7 @@ class SideEditor:
         """Saves the visit, but without a verifier's listening that no longer counts."""
         if self.verifying:
             waiting = self.stored.state == "annotated" and visit.outcome not in ("return", "discard")
-            if not waiting or self._changed_elsewhere(tx.connection):
+            if not waiting or self._is_outdated(tx.connection):
                 visit = replace(visit, heard=[], position=0)
         visit.save(tx)
 
@@ -160,16 +163,17 @@ class SideEditor:
             self.reload()
 
     def label(self, labels: Mapping[str, Value | None]) -> None:
-        """Stored spellings; None clears one."""
+        """Sets labels, given in their stored spellings. None clears one."""
         self._edit(Edit(self.id, labels=labels))
 
     def value(self, field: Field) -> Value | None:
-        """Of a field of the side's, or of its speaker's."""
-        labels = self.labels if field.owner == "side" else self.speaker.labels if self.speaker else {}
-        return labels.get(field.name)
+        """Gives the label of the side, or of its speaker, for a field."""
+        if field.owner == "side":
+            return self.labels.get(field.name)
+        return self.speaker.labels.get(field.name) if self.speaker else None
 
     def set_value(self, field: Field, value: Value | None) -> None:
-        """A speaker's label holds for all their sides, and is not undone."""
+        """Sets the label for a field. A speaker's holds for all their sides, and cannot be undone."""
         if field.owner == "side":
             self.label({field.name: value})
         elif self.speaker:
@@ -181,19 +185,26 @@ class SideEditor:
         self._edit(Edit(self.id, remarks=text))
 
     def undo(self) -> str:
-        """Gives what went back: "spans", "speaker", "labels" or "remarks"."""
+        """Undoes the last edit, and gives what went back: "spans", "speaker", "labels" or "remarks"."""
         return self._restore(self._undo, self._redo, "undo")
 
     def redo(self) -> str:
         return self._restore(self._redo, self._undo, "redo")
 
     def check_finishable(self) -> None:
-        """Whatever listening cannot mend."""
-        self.corpus.require_unsealed()
+        """Refuses now what would be refused even if the whole side had been heard."""
+        corpus = self.corpus
+        corpus.require_unsealed()
         if self.verifying:
-            if self.stored.state != "annotated":
-                raise NotAllowed(f"This side is {self.stored.state}. Only an annotated side can be accepted.")
-            require_second_listener(self.stored, self.corpus.me.id, self.corpus.settings.solo)
+            context = EditContext(
+                corpus.me.id,
+                corpus.keys,
+                annotating=False,
+                solo=corpus.settings.solo,
+                sealed=False,
+                restricted=(),
+            )
+            apply_edits(self.recording, {self.id: Edit(self.id, step="accept", heard=1)}, context)
 
     def finish(self, regardless: bool = False) -> None:
         """Submits on the first pass, and accepts on the second.
@@ -202,17 +213,17 @@ class SideEditor:
         """
         self.check_finishable()
         if self.verifying:
-            self._end("accept", Edit(self.id))
+            self._end(Edit(self.id, step="accept"))
             return
         if self.unheard and not regardless:
             raise Unheard(f"{total(self.unheard) / self.rate:.1f} s of this side have not been heard.")
         speaker = self.speaker.speaker if self.speaker else None
-        self._end("submit", Edit(self.id, speaker=speaker, labels=self.labels))
+        self._end(Edit(self.id, step="submit", speaker=speaker, labels=self.labels))
 
     def approve(self) -> None:
         """Passes the side as it is, on a manager's word."""
         self.check_finishable()
-        self._end("approve", Edit(self.id))
+        self._end(Edit(self.id, step="approve"))
 
     def hand_over(self) -> None:
         """Ends a verifier's visit to a side that is their own work, and leaves it for someone else."""
@@ -225,13 +236,13 @@ class SideEditor:
     def send_back(self, note: str) -> None:
         if not note.strip():
             raise BadInput("Say what the annotator should change.")
-        self._end("return", Edit(self.id, note=note))
+        self._end(Edit(self.id, step="return", note=note))
 
     def discard(self, reason: str) -> None:
-        self._end("discard", Edit(self.id, note=reason))
+        self._end(Edit(self.id, step="discard", note=reason))
 
     def pass_on(self, language: str | None = None, whole_number: bool = False) -> int:
-        """Gives the number of sides passed on."""
+        """Passes on the side, or its whole number, with a guess at the language. Gives how many sides that is."""
         self.corpus.require_unsealed()
         with self.corpus.write(Right.ANNOTATE) as tx:
             self._claim(tx)
@@ -241,7 +252,7 @@ class SideEditor:
         return number
 
     def reload(self) -> None:
-        """After a change that was not made through this object."""
+        """Reads the side again, after a change that was not made through this object."""
         with self.corpus.read() as connection:
             recording = load_sides(self.corpus, connection, [self.id]).get(self.id)
         if recording is None:
@@ -252,17 +263,16 @@ class SideEditor:
             self._redo.clear()
             self._before_my_edits = recording.side(self.id)
             self._restart_listening()
-        self._take(recording)
-        self._consult()
+        self._set_recording(recording)
+        self._update_proposals()
 
     @property
     def _annotating(self) -> bool:
         """Whether edits are first-pass work. A verifier's are too, on a side that nobody has submitted."""
         return not self.verifying or self.stored.state == "new"
 
-    def _changed_elsewhere(self, connection: Connection) -> bool:
-        revision: int | None = connection.scalar(select(sides.c.revision).where(sides.c.id == self.id))
-        return revision != self.stored.revision
+    def _is_outdated(self, connection: Connection) -> bool:
+        return read_side_revision(connection, self.id) != self.stored.revision
 
     def _restart_listening(self) -> None:
         if self.verifying:
@@ -270,15 +280,15 @@ class SideEditor:
             self.visit.position = 0
             self.restarts += 1
 
-    def _moves_back(self, edit: Edit) -> bool:
-        """Whether a verifier's edit restores the speaker that someone else had chosen."""
+    def _is_moving_back(self, edit: Edit) -> bool:
+        """Tells whether a verifier's edit restores the speaker that someone else had chosen."""
         found = self._before_my_edits
-        if self._annotating or self.corpus.me.id in found.annotators:
+        if self._annotating or is_own_work(found, self.corpus.me.id):
             return False
         return edit.speaker == found.speaker and self.stored.speaker != found.speaker
 
     def _claim(self, tx: Transaction) -> None:
-        self.lost = True
+        self.lost = True  # It stays so if the claim is refused.
         self._holder.claim(tx, self.id)
         self.lost = False
 
@@ -290,26 +300,29 @@ class SideEditor:
             self._redo.clear()
 
     def _restore(self, source: list[Side], target: list[Side], verb: str) -> str:
+        """Goes back to the last state in `source`, and puts the present one in `target`."""
         if not source:
             raise BadInput(f"There is nothing to {verb}.")
-        now, then = self.stored, source[-1]
-        labels = {**dict.fromkeys(now.labels), **then.labels}
+        now = self.stored
+        then = source[-1]
+        labels = {**dict.fromkeys(now.labels), **then.labels}  # None clears those that it did not have then.
         remarks = then.text(self.corpus.keys, "remarks")
         self._write(Edit(self.id, speaker=then.speaker, labels=labels, spans=then.spans, remarks=remarks))
         source.pop()
         target.append(now)
-        differing = (
-            name for name in ("spans", "speaker", "labels") if getattr(now, name) != getattr(then, name)
-        )
-        return next(differing, "remarks")
+        for aspect in ("spans", "speaker", "labels"):
+            if getattr(now, aspect) != getattr(then, aspect):
+                return aspect
+        return "remarks"
 
-    def _end(self, step: Step, edit: Edit) -> None:
-        self._write(replace(edit, step=step, heard=self.share_heard))
+    def _end(self, edit: Edit) -> None:
+        self._write(replace(edit, heard=self.share_heard))
 
     def _write(self, edit: Edit) -> None:
-        before, visit = self.stored, self._visit_after(edit)
+        before = self.stored
+        visit = self._project_visit(edit)
 
-        def alongside(tx: Transaction) -> None:
+        def claim_and_save_visit(tx: Transaction) -> None:
             self._claim(tx)
             self.save_visit(tx, visit)
 
@@ -317,73 +330,69 @@ class SideEditor:
             changed = save_edits(
                 self.corpus,
                 visit.stage,
-                [replace(edit, revision=before.revision, moved_back=self._moves_back(edit))],
+                [replace(edit, revision=before.revision, moved_back=self._is_moving_back(edit))],
                 annotating=self._annotating,
-                in_transaction=alongside,
+                in_transaction=claim_and_save_visit,
                 details={"step": edit.step} if edit.step else None,
             )
         except Stale:
             self.reload()
             raise
-        vars(self.visit).update(vars(visit))
-        verified = {side.id for side in self.recording.sides if side.state == "verified"}
-        if before.state == "verified" and changed[self.id].side(self.id).state == "annotated":
-            self._restart_listening()
-        self._take(changed[self.id])
-        self.unverified += [
-            s.channel for s in self.recording.sides if s.id in verified and s.state == "annotated"
-        ]
+        self.visit.outcome = visit.outcome
+        self.visit.changed_speaker = visit.changed_speaker
+        self.visit.added_span = visit.added_span
+        self._note_unverified(changed[self.id])
+        self._set_recording(changed[self.id])
         if not edit.step and (self.stored.speaker, self.stored.labels) != (before.speaker, before.labels):
-            self._consult()
+            self._update_proposals()
 
-    def _visit_after(self, edit: Edit) -> Visit:
-        """An edit that was undone does not count as a correction."""
+    def _note_unverified(self, changed: Recording) -> None:
+        for side in changed.sides:
+            if side.state == "annotated" and self.recording.side(side.id).state == "verified":
+                self.unverified.append(side.channel)
+                if side.id == self.id:
+                    self._restart_listening()
+
+    def _project_visit(self, edit: Edit) -> Visit:
+        """Gives the visit as it will be after the edit. An edit that was undone does not count as a correction."""
         spans = self.stored.spans if edit.spans is None else edit.spans
-        grown = subtract((span.range for span in spans), (span.range for span in self._opened.spans))
+        grown = subtract((span.range for span in spans), (span.range for span in self._side_at_opening.spans))
         speaker = edit.speaker if isinstance(edit.speaker, str) else self.stored.speaker
         return replace(
             self.visit,
             outcome=edit.step,
-            changed_speaker=self._earlier.changed_speaker or speaker != self._opened.speaker,
-            added_span=self._earlier.added_span or bool(grown),
+            changed_speaker=self._visit_at_opening.changed_speaker
+            or speaker != self._side_at_opening.speaker,
+            added_span=self._visit_at_opening.added_span or bool(grown),
         )
 
-    def _take(self, recording: Recording) -> None:
-        self.recording, self.stored = recording, recording.side(self.id)
+    def _set_recording(self, recording: Recording) -> None:
+        self.recording = recording
+        self.stored = recording.side(self.id)
         self.spans = recording.spans_on(self.stored)
         self.zeroed = self.zeroed_on(self.stored)
         self.sounding = gaps(self.zeroed, self.length)
         self._to_hear = subtract(self.sound_of(self.track), self.zeroed)
         self.hear([])
 
-    def _consult(self) -> None:
-        corpus, stored = self.corpus, self.stored
+    def _update_proposals(self) -> None:
+        corpus = self.corpus
+        stored = self.stored
         with corpus.read() as connection:
-            self.likely = attribution.find_likely_speakers(corpus, connection, self.recording, stored)
-            own = next((one for one in self.likely if one.speaker == stored.speaker), None)
-            proposing = self.visit.stage == "annotate" and stored.state in ("new", "discarded")
-            by_number = self.visit.stage == "annotate" and stored.call["number"]
-            group = ("number", by_number) if by_number else ("speaker", stored.speaker)
-            self.siblings = list_sides_of(corpus, connection, *group) if group[1] else []
-            heard_there = {line.speaker for line in self.siblings if line.speaker}
-            self.speaker = own or (
-                attribution.propose_speaker(self.likely, heard_there) if proposing else None
-            )
-            self.labels = {**(self._start(connection) if proposing else {}), **stored.labels}
             self.case = load_case_names(corpus, connection).get(self.recording.case or 0)
+            self.siblings = self._list_siblings(connection)
+            self.likely = find_likely_speakers(corpus, connection, self.recording, stored)
+            self.speaker = next((one for one in self.likely if one.speaker == stored.speaker), None)
+            self.labels = dict(stored.labels)
+            if not self.verifying and stored.state in ("new", "discarded"):
+                if self.speaker is None:
+                    self.speaker = propose_speaker(self.likely, self.siblings)
+                self.labels = propose_labels(corpus, connection, self.id, self.speaker) | self.labels
 
-    def _start(self, connection: Connection) -> dict[str, Value]:
-        """Where the form starts."""
-        corpus, table = self.corpus, self.corpus.labels.side
-        start = {field.name: field.usual for field in corpus.fields.side if field.usual is not None}
-        if self.speaker:
-            carried = [table.c[name] for name in _CARRIED_OVER if name in table.c]
-            query = select(*carried).join_from(table, sides, table.c.id == sides.c.id).join(recordings)
-            query = query.where(
-                sides.c.speaker == self.speaker.speaker, sides.c.state.in_(("annotated", "verified"))
-            )
-            last = connection.execute(query.order_by(recordings.c.start.desc().nulls_last()).limit(1)).first()
-            start |= {name: value for name, value in (last._asdict() if last else {}).items() if value}
-        if "language" not in start and (guess := guessed_language(connection, self.id, "annotate")):
-            start["language"] = guess
-        return start
+    def _list_siblings(self, connection: Connection) -> list[SideRow]:
+        number = self.stored.call["number"]
+        if number and not self.verifying:
+            return list_sides_of(self.corpus, connection, "number", number)
+        if self.stored.speaker:
+            return list_sides_of(self.corpus, connection, "speaker", self.stored.speaker)
+        return []

@@ -1,33 +1,39 @@
-"""One person's sitting: it takes sides from the queue, one at a time. It needs no screen."""
+"""Takes sides from the queue for one member, claims them, and opens each in an editor."""
 
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
 from typing import Self
-
-from sqlalchemy import select
 
 from corpus.annotation.editor import SideEditor
 from corpus.annotation.queue import Queue
-from corpus.annotation.tracks import SMALL_BYTES, TooLong, Tracks, measure_size
+from corpus.annotation.tracks import SMALL_BYTES, TooLong, Tracks, count_bytes
 from corpus.errors import BadInput, CorpusError, Damaged, NotAllowed
 from corpus.fields.conditions import Condition
 from corpus.records.queue import pass_on
 from corpus.records.recording import Recording
 from corpus.records.recording_rows import load_side, load_sides
-from corpus.records.visits import ClaimHolder, Stage, Visit, last_visit, release_orphans
+from corpus.records.side_search import read_side_revision
+from corpus.records.visits import (
+    ClaimHolder,
+    Stage,
+    Visit,
+    list_recent_languages,
+    load_last_visit,
+    release_orphans,
+)
 from corpus.store.corpus import Corpus, Transaction
 from corpus.store.roster import Right, list_members
-from corpus.store.tables import visits
 
 _COMPARED_SECONDS = 600
+_LIKELY_LANGUAGES = 8
 
 
 class Session:
-    """
-    with Desk(corpus, "annotate") as desk:
-        while side := desk.next():
+    """One member's session at one stage. At most one side is open at a time.
+
+    with Session(corpus, "annotate") as session:
+        while side := session.next():
             side.attribute(speaker)
             side.label({"language": "tur"})
             side.finish(regardless=True)
@@ -35,13 +41,15 @@ class Session:
 
     def __init__(self, corpus: Corpus, stage: Stage, conditions: Sequence[Condition] = ()) -> None:
         corpus.require(Right.ANNOTATE)
-        self.corpus, self.stage, self.conditions = corpus, stage, conditions
+        self.corpus = corpus
+        self.stage = stage
+        self.conditions = conditions
         self.side: SideEditor | None = None
         self.finished: list[str] = []
         self._holder = ClaimHolder()
         self._queue = Queue(corpus, stage, conditions, self._holder)
         self._reader = ThreadPoolExecutor(1)
-        self._ahead: tuple[str, Future[Tracks]] | None = None
+        self._ahead: dict[str, Future[Tracks]] = {}  # By recording. It has one at most.
 
     def __enter__(self) -> Self:
         return self
@@ -50,26 +58,30 @@ class Session:
         self.close()
 
     def next(self) -> SideEditor | None:
-        """Claims the next side. If there is none, `why_empty` explains."""
+        """Claims and opens the next side. If there is none, `why_empty` explains."""
         previous = self.side
         with self.corpus.write(Right.ANNOTATE) as tx:
             self._leave(tx)
-            if not (side := self._queue.choose(tx.connection)):
+            side = self._queue.choose(tx.connection)
+            if side is None:
                 return None
             visit, recording = self._enter(tx, side)
         try:
-            return self._open(visit, recording, self._tape(recording, previous))
+            tracks = self._load_tracks(recording, previous)
+            self.side = SideEditor(self.corpus, self._holder, visit, recording, tracks)
         except (Damaged, TooLong) as error:  # It would otherwise stand first in this member's queue for ever.
             with self.corpus.write(Right.ANNOTATE) as tx:
                 pass_on(tx, self.stage, side, None, whole_number=False)
                 self._holder.release(tx)
             raise type(error)(f"Side {side} cannot be opened, and was passed over. {error}") from None
+        return self.side
 
     def open(self, side: str) -> SideEditor:
-        """Any side that nobody else holds, whatever its state. On a refusal the open one stays open."""
-        previous, recording = self.side, load_side(self.corpus, side)
+        """Opens any side that nobody else has claimed, whatever its state. On a refusal the open one stays open."""
+        previous = self.side
+        recording = load_side(self.corpus, side)
         _refuse_restricted(recording, side)
-        tape = self._tape(recording, previous)
+        tracks = self._load_tracks(recording, previous)
         try:
             with self.corpus.write(Right.ANNOTATE) as tx:
                 self._leave(tx)
@@ -77,24 +89,27 @@ class Session:
         except CorpusError:
             self.side = previous
             raise
-        return self._open(visit, recording, tape)
+        self.side = SideEditor(self.corpus, self._holder, visit, recording, tracks)
+        return self.side
 
     def why_empty(self) -> list[str]:
         with self.corpus.read() as connection:
-            return self._queue.why_empty(connection)
+            return self._queue.explain_empty(connection)
 
     def read_ahead(self) -> None:
         """Starts decoding the side that will probably come next."""
-        if self.side and not self.corpus.sealed:
-            with self.corpus.read() as connection:
-                if coming := self._queue.choose(connection, after=self.side.id):
-                    recording = load_sides(self.corpus, connection, [coming])[coming]
-                    if recording.id != self.side.recording.id and measure_size(recording) <= SMALL_BYTES:
-                        reading = self._reader.submit(Tracks.load, self.corpus.vault, recording)
-                        self._ahead = recording.id, reading
+        if self.side is None or self.corpus.sealed:
+            return
+        with self.corpus.read() as connection:
+            coming = self._queue.choose(connection, after=self.side.id)
+            if coming is None:
+                return
+            recording = load_sides(self.corpus, connection, [coming])[coming]
+        if recording.id != self.side.recording.id and count_bytes(recording) <= SMALL_BYTES:
+            self._ahead = {recording.id: self._reader.submit(Tracks.load, self.corpus.vault, recording)}
 
     def tape_to_compare(self, side: str) -> tuple[Recording, Tracks]:
-        """The beginning of another side, to hear a voice. That is logged."""
+        """Loads the beginning of another side, to compare a voice, and logs the listening."""
         recording = load_side(self.corpus, side)
         _refuse_restricted(recording, side)
         with self.corpus.write(Right.ANNOTATE) as tx:
@@ -102,21 +117,17 @@ class Session:
         return recording, Tracks.load(self.corpus.vault, recording, _COMPARED_SECONDS)
 
     def team_languages(self) -> list[str]:
-        """Those that other members speak."""
+        """Lists the languages that other members speak."""
         with self.corpus.read() as connection:
-            others = [
-                m for m in list_members(connection, self.corpus.history) if m.role and m != self.corpus.me
-            ]
+            members = list_members(connection, self.corpus.history)
+        others = [member for member in members if member.role and member != self.corpus.me]
         return sorted({language for member in others for language in member.languages})
 
     def likely_languages(self) -> list[str]:
-        """Those of the sides that this member had open last, then the ones that they speak."""
-        labels = self.corpus.labels.side
-        recent = select(labels.c.language).join_from(visits, labels, labels.c.id == visits.c.side)
-        recent = recent.where(visits.c.member == self.corpus.me.id, visits.c.stage == self.stage)
+        """Lists the languages of the sides that this member had open last, then those that they speak."""
         with self.corpus.read() as connection:
-            used = connection.scalars(recent.order_by(visits.c.time.desc()).limit(100)).all()
-        return list(filter(None, dict.fromkeys([*used, *self.corpus.me.languages])))[:8]
+            recent = list_recent_languages(self.corpus, connection, self.stage)
+        return list(dict.fromkeys([*recent, *self.corpus.me.languages]))[:_LIKELY_LANGUAGES]
 
     def close(self) -> None:
         self._reader.shutdown(cancel_futures=True)
@@ -125,47 +136,50 @@ class Session:
             self._leave(tx)
 
     def _leave(self, tx: Transaction) -> None:
-        if side := self.side:
-            if side.visit.outcome is None and side.id in load_sides(self.corpus, tx.connection, [side.id]):
-                side.save_visit(tx, side.visit)
-            elif side.visit.outcome not in (None, "pass") and side.id not in self.finished:
-                self.finished.append(side.id)
-        else:
+        """Saves the place in the open side, if there is one, and gives up its claim."""
+        side = self.side
+        if side is None:
             release_orphans(tx)
+        elif side.visit.outcome is None:
+            if read_side_revision(tx.connection, side.id) is not None:  # It may have been erased.
+                side.save_visit(tx, side.visit)
+        elif side.visit.outcome != "pass" and side.id not in self.finished:
+            self.finished.append(side.id)
         self._holder.release(tx)
         self.side = None
 
     def _enter(self, tx: Transaction, side: str) -> tuple[Visit, Recording]:
-        if not (recording := load_sides(self.corpus, tx.connection, [side]).get(side)):
+        """Claims a side, and takes up this member's earlier visit to it or starts one."""
+        recording = load_sides(self.corpus, tx.connection, [side]).get(side)
+        if recording is None:
             raise BadInput(f'There is no side "{side}".')
         _refuse_restricted(recording, side)
         self._holder.claim(tx, side)
         me = self.corpus.me.id
-        visit = last_visit(tx.connection, me, self.stage, side) or Visit(side, me, self.stage)
+        visit = load_last_visit(tx.connection, me, self.stage, side) or Visit(side, me, self.stage)
         if visit.outcome:
             # A side that one has finished with, and that waits again, has been sent back since.
             waits_again = self.stage == "verify" and recording.side(side).state != "verified"
             if waits_again and visit.outcome != "pass":
                 visit.heard = []
-            visit = replace(visit, position=0, outcome=None)
-        if latest := last_visit(tx.connection, me, self.stage):
+            visit.position = 0
+            visit.outcome = None
+        latest = load_last_visit(tx.connection, me, self.stage)
+        if latest:
             visit.speed = latest.speed
         visit.save(tx)
         return visit, recording
 
-    def _tape(self, recording: Recording, previous: SideEditor | None) -> Tracks:
-        """The one that was read ahead or is open already, if it will do. Sealed audio changes with each span."""
-        tape = previous.tape if previous and not self.corpus.sealed else None
-        if (ahead := self._ahead) and ahead[0] == recording.id:
-            self._ahead = None
-            tape = ahead[1].result()
-        if tape and tape.tracks.keys() == {side.id for side in recording.sides}:
-            return tape
+    def _load_tracks(self, recording: Recording, previous: SideEditor | None) -> Tracks:
+        """Decodes the recording, unless it was read ahead or is open already."""
+        at_hand = None
+        if recording.id in self._ahead:
+            at_hand = self._ahead.pop(recording.id).result()
+        elif previous and not self.corpus.sealed:  # Sealed audio changes with each span.
+            at_hand = previous.tracks
+        if at_hand and at_hand.by_side.keys() == {side.id for side in recording.sides}:
+            return at_hand
         return Tracks.load(self.corpus.vault, recording)
-
-    def _open(self, visit: Visit, recording: Recording, tape: Tracks) -> SideEditor:
-        self.side = SideEditor(self.corpus, self._holder, visit, recording, tape)
-        return self.side
 
 
 def _refuse_restricted(recording: Recording, side: str) -> None:

@@ -1,19 +1,22 @@
-"""How far the corpus has come, and how much the second pass finds."""
+"""Measures how far the corpus has come, and how much the second pass finds."""
 
 from collections import Counter
 from dataclasses import dataclass
 
-from sqlalchemy import func, select
-
 from corpus.fields.declarations import STATES
-from corpus.records.query import not_restricted, select_sides
+from corpus.records.side_search import count_done_by_language, count_done_by_speaker, count_states
+from corpus.records.visits import count_verifications
 from corpus.store.corpus import Corpus
-from corpus.store.tables import sides, visits
 
 
 @dataclass(frozen=True)
 class TeamProgress:
-    """`speakers` counts them by their number of sides. `verifications` are those that ended at a desk."""
+    """The corpus's progress.
+
+    speakers       how many speakers have each number of finished sides
+    languages      the finished sides, by language and proficiency
+    verifications  those that were ended in `corpus verify`, of which `findings` says what the verifier did
+    """
 
     states: dict[str, int]
     speakers: Counter[int]
@@ -23,27 +26,16 @@ class TeamProgress:
 
 
 def measure_progress(corpus: Corpus) -> TeamProgress:
-    done = sides.c.state.in_(("annotated", "verified")), not_restricted()
     with corpus.read() as connection:
-        by_state = select(sides.c.state, func.count()).group_by(sides.c.state)
-        states = dict(connection.execute(by_state).all())
-        speakers = Counter(connection.scalars(select(func.count()).where(*done).group_by(sides.c.speaker)))
-        names = [name for name in ("language", "proficiency") if name in corpus.fields.columns]
-        labelled = select_sides(corpus, columns=names).where(*done)
-        labelled = labelled.group_by(*labelled.selected_columns).add_columns(func.count())
-        languages = Counter(
-            {(row[0], row[1] if len(names) > 1 else None): row[-1] for row in connection.execute(labelled)}
-        )
-        columns = visits.c.outcome, visits.c.changed_speaker, visits.c.added_span
-        ended = select(*columns, func.count()).where(visits.c.stage == "verify", visits.c.outcome != "pass")
-        rows = connection.execute(ended.group_by(*columns)).all()
+        states = count_states(connection, restricted_too=True)
+        speakers = Counter(count_done_by_speaker(connection).values())
+        languages = count_done_by_language(corpus, connection)
+        verifications = count_verifications(connection)
     findings = {
-        "changed the speaker": sum(row[-1] for row in rows if row.changed_speaker),
-        "added a span": sum(row[-1] for row in rows if row.added_span),
-        "returned the side": sum(row[-1] for row in rows if row.outcome == "return"),
-        "discarded it": sum(row[-1] for row in rows if row.outcome == "discard"),
+        "changed the speaker": verifications.changed_speaker,
+        "added a span": verifications.added_span,
+        "returned the side": verifications.returned,
+        "discarded it": verifications.discarded,
     }
-    total = sum(row[-1] for row in rows)
-    return TeamProgress(
-        {state: states.get(state, 0) for state in STATES}, speakers, languages, total, findings
-    )
+    by_state = {state: states[state] for state in STATES}
+    return TeamProgress(by_state, speakers, languages, verifications.total, findings)

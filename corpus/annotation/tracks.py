@@ -1,4 +1,4 @@
-"""A recording's sound in memory, and what its frames say about each side."""
+"""Loads a recording's sound into memory, with the pauses and stretches of sound of each side."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,26 +6,29 @@ from typing import Self
 
 import numpy as np
 
-from corpus.audio.frames import Frames
+from corpus.audio.decode import Samples
 from corpus.audio.masks import bridge_gaps, drop_short_runs, spread, to_ranges
-from corpus.audio.playback import Samples
-from corpus.audio.spans import Range, subtract
+from corpus.audio.spans import Range, gaps, subtract
+from corpus.audio.stored_frames import Frames
 from corpus.audio.zeroing import find_pauses
 from corpus.errors import BadInput
 from corpus.records.recording import Recording
 from corpus.records.render import StoredAudio
 from corpus.store.vault import Vault
 
-# A stretch ends at 150 ms of quiet, or of sound far weaker than what is around it. At 120 ms, it would
-# often end between a first name and a surname.
-_GAP_FRAMES, _AROUND_FRAMES, _DIP = 5, 25, 10 ** (-25 / 20)
-# Anything briefer is a click or a breath, and belongs with the words before it.
-_BRIEF_SECONDS, _NEAR_SECONDS = 0.2, 1.0
-
 MOST_BYTES = 4 << 30
-"""Of one recording: six hours of stereo at 48 kHz."""
+"""The most for one recording: six hours of stereo at 48 kHz."""
 SMALL_BYTES = 256 << 20
 """Up to here, a second recording in memory is of no account."""
+
+# A stretch ends at 150 ms of quiet, or of sound far weaker than what is around it. At 120 ms, it would
+# often end between a first name and a surname.
+_GAP_FRAMES = 5
+_AROUND_FRAMES = 25
+_DIP = 10 ** (-25 / 20)
+# Anything briefer is a click or a breath, and belongs with the words before it if they are near.
+_BRIEF_SECONDS = 0.2
+_NEAR_SECONDS = 1.0
 
 
 class TooLong(BadInput):
@@ -50,39 +53,50 @@ class Track:
 
 @dataclass(frozen=True, eq=False)
 class Tracks:
-    """By side. In a sealed corpus it is the anonymised audio."""
+    """A recording's tracks and frames, by side. In a sealed corpus they are those of the anonymised audio."""
 
-    tracks: Mapping[str, Track]
+    by_side: Mapping[str, Track]
     frames: Mapping[str, Frames]
 
     @classmethod
     def load(cls, vault: Vault, recording: Recording, most_seconds: int | None = None) -> Self:
-        """With `most_seconds`, only its beginning can be played."""
+        """Decodes the recording or, with `most_seconds`, only its beginning."""
         length = min(most_seconds * recording.rate, recording.samples) if most_seconds else recording.samples
-        _require_room(measure_size(recording) * length // recording.samples)
-        material = StoredAudio(vault, recording)
-        frames, tracks = material.frames(), {}
-        channels, at = np.empty((len(recording.sides), length), np.int16), 0
-        for blocks in zip(*material.blocks(recording.sides), strict=True):
-            for channel, block in zip(channels, blocks, strict=True):
-                channel[at : at + len(block)] = block[: length - at]
-            if (at := at + len(blocks[0])) >= length < recording.samples:
-                break
-        for side, samples in zip(recording.sides, channels, strict=True):
-            own, others = frames[side.id], [frames[id] for id in frames if id != side.id]
+        _require_room(count_bytes(recording) * length // recording.samples)
+        stored = StoredAudio(vault, recording)
+        frames = stored.frames()
+        tracks = {}
+        for side, samples in zip(recording.sides, _read_channels(stored, length), strict=True):
+            own = frames[side.id]
+            others = [frames[other.id] for other in recording.others(side)]
             tracks[side.id] = Track(
                 samples,
-                max(int(samples.max()), -int(samples.min())),
-                subtract([(0, length)], find_pauses(own, others)),
-                subtract([(0, length)], find_pauses(own, [])),
-                find_stretches(own),
+                peak=max(int(samples.max()), -int(samples.min())),
+                audible=gaps(find_pauses(own, others), length),
+                not_silent=gaps(find_pauses(own, []), length),
+                stretches=_find_stretches(own),
             )
         return cls(tracks, frames)
 
 
-def measure_size(recording: Recording) -> int:
-    """In bytes, as a tape."""
+def count_bytes(recording: Recording) -> int:
+    """Gives the memory that a recording's tracks take."""
     return 2 * len(recording.sides) * recording.samples
+
+
+def _read_channels(stored: StoredAudio, length: int) -> Samples:
+    """Gives a row for each side, with its first `length` samples."""
+    recording = stored.recording
+    channels = np.empty((len(recording.sides), length), np.int16)
+    done = 0
+    for blocks in zip(*stored.blocks(recording.sides), strict=True):
+        for channel, block in zip(channels, blocks, strict=True):
+            channel[done : done + len(block)] = block[: length - done]
+        done += len(blocks[0])
+        # A whole recording is read past its last block, since the checks for damage come there.
+        if length < recording.samples and done >= length:
+            break
+    return channels
 
 
 def _require_room(size: int) -> None:
@@ -93,15 +107,15 @@ def _require_room(size: int) -> None:
     takes = f"Its recording takes {size / 2**30:.1f} GB of memory"
     if size > MOST_BYTES:
         raise TooLong(f"{takes}, and the limit is {MOST_BYTES >> 30} GB. A manager can ingest it in parts.")
-    if size + SMALL_BYTES > (free := psutil.virtual_memory().available):
+    free = psutil.virtual_memory().available
+    if size + SMALL_BYTES > free:
         raise TooLong(f"{takes}, and this machine has {free / 2**30:.1f} GB free.")
 
 
-def find_stretches(frames: Frames) -> list[Range]:
-    """The words between two breaks. Where a dip divides two, each takes half of it."""
-    dips = drop_short_runs(
-        frames.level < _DIP * spread(frames.level, _AROUND_FRAMES, _AROUND_FRAMES), _GAP_FRAMES
-    )
+def _find_stretches(frames: Frames) -> list[Range]:
+    """Finds the words between two breaks. Where a dip divides two, each takes half of it."""
+    level = frames.level
+    dips = drop_short_runs(level < _DIP * spread(level, _AROUND_FRAMES, _AROUND_FRAMES), _GAP_FRAMES)
     middles = [(start + end) // 2 for start, end in to_ranges(dips, frames.hop, frames.samples)]
     sounds = to_ranges(bridge_gaps(frames.sound, _GAP_FRAMES - 1), frames.hop, frames.samples)
     found: list[Range] = []

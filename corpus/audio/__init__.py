@@ -1,1 +1,1 @@
-"""Decoding, measuring, editing and playing audio, in blocks."""
+"""Decodes, analyses, measures, edits and plays audio, in blocks."""

@@ -16,7 +16,7 @@ from corpus.records.changes import Edit, save_edits
 from corpus.records.merging import merge_speakers
 from corpus.records.rules import Unheard
 from corpus.records.speakers import create_speaker
-from tests.annotation.test_listening import through
+from tests.annotation.test_player import through
 from tests.builders import annotate, join, new_corpus, released_samples, side_of, verify
 from tests.desks import CALL, call
 from tests.sound import WoundOutput
@@ -36,9 +36,9 @@ def sides(lab):
 
 
 @pytest.fixture
-def desk(lab):
-    with join(lab, "annotator") as verifier, Session(verifier, "verify") as desk:
-        yield desk
+def session(lab):
+    with join(lab, "annotator") as verifier, Session(verifier, "verify") as session:
+        yield session
 
 
 def hear_all(side):
@@ -69,43 +69,43 @@ SENDING_BACK = {
 
 @pytest.mark.parametrize("how", SENDING_BACK)
 @pytest.mark.parametrize("when", ["accepted", "left", "still open"])
-def test_a_side_that_is_sent_back_is_heard_afresh(lab, sides, desk, how, when):
+def test_a_side_that_is_sent_back_is_heard_afresh(lab, sides, session, how, when):
     a, b = sides
-    hear_all(desk.open(a)).save_place()
+    hear_all(session.open(a)).save_place()
     if when == "accepted":
-        desk.side.finish()
+        session.side.finish()
     if when != "still open":
-        desk.open(b)
+        session.open(b)
     SENDING_BACK[how](lab, a, b)
-    desk.open(b)
-    assert desk.open(a).share_heard == 0
+    session.open(b)
+    assert session.open(a).share_heard == 0
 
 
-def test_listening_is_kept_through_leaving_and_through_ones_own_corrections(lab, sides, desk):
+def test_listening_is_kept_through_leaving_and_through_ones_own_corrections(lab, sides, session):
     a, b = sides
-    side = hear_all(desk.open(a))
+    side = hear_all(session.open(a))
     side.label({"noise": "weak"})
     side.set_spans([Span(4000, 6000, "anonymise")])
-    desk.open(b)
+    session.open(b)
     save_edits(lab, "import spans", [Edit(b, spans=[NAME, Span(100, 200, "anonymise")])])
-    desk.open(a).finish()
+    session.open(a).finish()
     assert side_of(lab, a).review == "verified"
 
 
-def test_a_verifier_who_sends_a_verified_side_back_hears_it_afresh_too(lab, sides, desk):
+def test_a_verifier_who_sends_a_verified_side_back_hears_it_afresh_too(lab, sides, session):
     verify(lab, sides[0])
-    side = hear_all(desk.open(sides[0]))
+    side = hear_all(session.open(sides[0]))
     side.label({"noise": "weak"})
     assert side.share_heard == 0
-    desk.open(sides[1])
-    assert desk.open(sides[0]).share_heard == 0
+    session.open(sides[1])
+    assert session.open(sides[0]).share_heard == 0
 
 
 @pytest.mark.parametrize("noticed_by", ["save_place", "finish"])
-def test_sound_that_is_still_playing_does_not_bring_the_old_listening_back(lab, sides, desk, noticed_by):
+def test_sound_that_is_still_playing_does_not_bring_the_old_listening_back(lab, sides, session, noticed_by):
     output = WoundOutput()
     with closing(SidePlayer(Player(output))) as listening:
-        listening.load(side := desk.open(sides[0]))
+        listening.load(side := session.open(sides[0]))
         listening.play_excerpt(0, len(CALL), loop=True)
         output.wind(9)
         listening.advance()
@@ -117,8 +117,8 @@ def test_sound_that_is_still_playing_does_not_bring_the_old_listening_back(lab, 
         assert (side.share_heard, listening.position, listening.mode) == (0, 0, None)
 
 
-def test_a_verifier_cannot_go_on_regardless_but_can_zero_the_rest(lab, sides, desk):
-    side = desk.open(sides[0])
+def test_a_verifier_cannot_go_on_regardless_but_can_zero_the_rest(lab, sides, session):
+    side = session.open(sides[0])
     side.hear([(0, 32_000)])
     with pytest.raises(Unheard):
         side.finish(regardless=True)
@@ -130,8 +130,8 @@ def test_a_verifier_cannot_go_on_regardless_but_can_zero_the_rest(lab, sides, de
     assert samples[2000:11_000].any() and not samples[34_000:43_000].any()
 
 
-def test_moving_a_side_hands_it_to_someone_else_unless_the_move_is_undone(lab, sides, desk):
-    side = hear_all(desk.open(sides[0]))
+def test_moving_a_side_hands_it_to_someone_else_unless_the_move_is_undone(lab, sides, session):
+    side = hear_all(session.open(sides[0]))
     side.attribute(stranger(lab))
     with pytest.raises(NotAllowed, match="someone else"):
         side.finish()
@@ -140,8 +140,8 @@ def test_moving_a_side_hands_it_to_someone_else_unless_the_move_is_undone(lab, s
     side.redo()
     side.hand_over()
     assert measure_progress(lab).findings["changed the speaker"] == 1
-    desk.open(sides[1])
-    side = hear_all(desk.open(sides[0]))
+    session.open(sides[1])
+    side = hear_all(session.open(sides[0]))
     moved_to = side.stored.speaker
     side.attribute(create_speaker(lab, None, "Di", {"sex": "male"}))
     side.attribute(moved_to)
@@ -150,30 +150,30 @@ def test_moving_a_side_hands_it_to_someone_else_unless_the_move_is_undone(lab, s
 
 
 def test_in_a_solo_corpus_a_moved_side_can_be_accepted_as_solo(tmp_path):
-    with new_corpus(tmp_path / "lab", solo=True) as corpus, Session(corpus, "verify") as desk:
+    with new_corpus(tmp_path / "lab", solo=True) as corpus, Session(corpus, "verify") as session:
         annotate(corpus, id := call(corpus)[0])
-        side = hear_all(desk.open(id))
+        side = hear_all(session.open(id))
         side.attribute(stranger(corpus))
         side.finish()
         assert side_of(corpus, id).review == "solo"
 
 
 @pytest.mark.parametrize("order", [(0, 1), (1, 0)])
-def test_what_is_played_as_released_is_what_is_released_in_the_end(lab, sides, desk, order):
+def test_what_is_played_as_released_is_what_is_released_in_the_end(lab, sides, session, order):
     output, played = WoundOutput(), {}
     with closing(SidePlayer(Player(output))) as listening:
         for id in (sides[index] for index in order):
-            listening.load(desk.open(id))
+            listening.load(session.open(id))
             listening.skipping = False
             played[id] = through(listening, output)[: len(CALL), 0]
-            desk.side.finish()
+            session.side.finish()
     assert played[sides[0]][B_SPEAKS_AGAIN].any()
     for id in sides:
         assert np.array_equal(played[id], released_samples(lab, id))
 
 
-def test_a_verifier_must_hear_the_other_partys_echo_and_skipping_plays_it(sides, desk):
-    output, side = WoundOutput(), desk.open(sides[0])
+def test_a_verifier_must_hear_the_other_partys_echo_and_skipping_plays_it(sides, session):
+    output, side = WoundOutput(), session.open(sides[0])
     side.hear(side.track.audible)
     assert any(start <= B_SPEAKS_AGAIN.start and end >= B_SPEAKS_AGAIN.stop for start, end in side.unheard)
     with closing(SidePlayer(Player(output))) as listening:
@@ -182,10 +182,10 @@ def test_a_verifier_must_hear_the_other_partys_echo_and_skipping_plays_it(sides,
     assert side.share_heard == 1
 
 
-def test_the_other_side_is_played_as_it_will_be_released(lab, sides, desk):
+def test_the_other_side_is_played_as_it_will_be_released(lab, sides, session):
     output = WoundOutput()
     with closing(SidePlayer(Player(output))) as listening:
-        listening.load(desk.open(sides[1]))
+        listening.load(session.open(sides[1]))
         listening.skipping, listening.party = False, "other side"
         played = through(listening, output)[: len(CALL), 0]
     verify(lab, *sides)

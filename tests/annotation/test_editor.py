@@ -18,9 +18,9 @@ from tests.desks import call, settle
 
 
 @pytest.fixture
-def desk(lab):
-    with Session(settle(lab), "annotate") as desk:
-        yield desk
+def session(lab):
+    with Session(settle(lab), "annotate") as session:
+        yield session
 
 
 def entries(corpus, action):
@@ -28,10 +28,10 @@ def entries(corpus, action):
         return list(log.read_entries(connection, tables.log.c.action == action))
 
 
-def test_a_known_number_proposes_its_speaker_and_labels_but_stores_them_only_on_submitting(lab, desk):
+def test_a_known_number_proposes_its_speaker_and_labels_but_stores_them_only_on_submitting(lab, session):
     annotate(lab, call(lab, day=0)[0], "Ann", language="nld", proficiency="native")
     ann = annotate(lab, call(lab, day=1)[0], "Ann", language="tur", proficiency="poor", noise="strong")
-    side = desk.open(call(lab, day=2)[0])
+    side = session.open(call(lab, day=2)[0])
     assert (side.speaker.name, side.speaker.evidence) == ("Ann", ["same number in 2 sides"])
     assert [side.labels[name] for name in ("language", "proficiency", "noise")] == ["tur", "poor", "no"]
     assert (side_of(lab, side.id).speaker, side_of(lab, side.id).labels) == (None, {})
@@ -40,24 +40,24 @@ def test_a_known_number_proposes_its_speaker_and_labels_but_stores_them_only_on_
     assert (stored.state, stored.speaker, stored.labels["language"]) == ("annotated", ann, "tur")
 
 
-def test_a_shared_number_or_one_from_another_case_proposes_nobody(lab, desk):
+def test_a_shared_number_or_one_from_another_case_proposes_nobody(lab, session):
     for day, name in enumerate(["Ann", "Bob", "Bob"]):
         annotate(lab, call(lab, "1", day)[0], name)
-    side = desk.open(call(lab, "1", 5)[0])
+    side = session.open(call(lab, "1", 5)[0])
     assert (side.speaker, [one.name for one in side.likely]) == (None, ["Bob", "Ann"])
     annotate(lab, call(lab, "2", case="Birch")[0], "Cy")
-    side = desk.open(call(lab, "2", 5)[0])
+    side = session.open(call(lab, "2", 5)[0])
     assert (side.speaker, side.likely[0].evidence) == (None, ["in case Birch", "same number in 1 side"])
 
 
-def test_another_voice_on_a_discarded_side_of_the_number_also_calls_for_a_choice(lab, desk):
+def test_another_voice_on_a_discarded_side_of_the_number_also_calls_for_a_choice(lab, session):
     annotate(lab, call(lab, day=0)[0], "Ann")
     annotate(lab, lent := call(lab, day=1)[0], "Bob")
-    desk.open(lent).discard("Too much that identifies")
-    assert desk.open(call(lab, day=2)[0]).speaker is None
+    session.open(lent).discard("Too much that identifies")
+    assert session.open(call(lab, day=2)[0]).speaker is None
 
 
-def test_the_cases_speakers_are_ranked_by_number_then_handset_and_the_other_party_is_last(lab, desk):
+def test_the_cases_speakers_are_ranked_by_number_then_handset_and_the_other_party_is_last(lab, session):
     known = {name: call(lab, number)[0] for name, number in (("Abe", "7"), ("Handset", "8"), ("Number", "1"))}
     for name, side in known.items():
         annotate(lab, side, name)
@@ -68,7 +68,7 @@ def test_the_cases_speakers_are_ranked_by_number_then_handset_and_the_other_part
         tx.execute(
             update(tables.sides).where(tables.sides.c.id.in_([mine, known["Handset"]])).values(imei="h")
         )
-    side = desk.open(mine)
+    side = session.open(mine)
     with lab.read() as connection:
         found = list_candidates(lab, connection, side.recording, side.stored)
     assert [(one.name, one.evidence) for one in found] == [
@@ -79,8 +79,8 @@ def test_the_cases_speakers_are_ranked_by_number_then_handset_and_the_other_part
     ]
 
 
-def test_every_kind_of_edit_is_stored_at_once_undone_and_redone(lab, desk):
-    side = desk.open(call(lab)[0])
+def test_every_kind_of_edit_is_stored_at_once_undone_and_redone(lab, session):
+    side = session.open(call(lab)[0])
 
     def stored():
         now = side_of(lab, side.id)
@@ -105,9 +105,9 @@ def test_every_kind_of_edit_is_stored_at_once_undone_and_redone(lab, desk):
         assert stored() == state
 
 
-def test_going_on_unheard_takes_a_confirmation_and_the_share_is_logged(lab, desk):
+def test_going_on_unheard_takes_a_confirmation_and_the_share_is_logged(lab, session):
     annotate(lab, call(lab)[0])
-    side = desk.open(call(lab, day=1)[0])
+    side = session.open(call(lab, day=1)[0])
     side.hear([(0, 3 * 8000)])
     with pytest.raises(Unheard):
         side.finish()
@@ -117,11 +117,11 @@ def test_going_on_unheard_takes_a_confirmation_and_the_share_is_logged(lab, desk
     assert entries(lab, "annotate")[-1].facts["heard"] == pytest.approx(0.5, abs=0.07)
 
 
-def test_listening_is_logged_once_a_side_and_for_each_comparison(lab, desk):
-    side, other = desk.open(call(lab)[0]), call(lab)[0]
+def test_listening_is_logged_once_a_side_and_for_each_comparison(lab, session):
+    side, other = session.open(call(lab)[0]), call(lab)[0]
     side.log_listening()
     side.log_listening()
-    desk.tape_to_compare(other)
+    session.tape_to_compare(other)
     first, second = entries(lab, "listen")
     assert side.id in first.marks
     assert list(second.marks) == [other]
@@ -142,14 +142,14 @@ def test_progress_counts_what_the_second_pass_changed_but_not_what_it_undid(lab)
     sides = [call(lab, day=day)[0] for day in range(4)]
     for side, language in zip(sides, ["tur", "tur", "nld", "nld"], strict=True):
         annotate(lab, side, "Ann", language=language, proficiency="good")
-    with Session(lab, "verify") as desk:
-        desk.open(sides[0]).attribute(create_speaker(lab, None, "Bob", {"sex": "male"}))
-        desk.side.hand_over()
-        desk.open(sides[1]).set_spans([Span(1, 5, "anonymise")])
-        desk.side.approve()
-        desk.open(sides[2]).set_spans([Span(1, 5, "anonymise")])
-        desk.side.undo()
-        desk.side.discard("unsure")
+    with Session(lab, "verify") as session:
+        session.open(sides[0]).attribute(create_speaker(lab, None, "Bob", {"sex": "male"}))
+        session.side.hand_over()
+        session.open(sides[1]).set_spans([Span(1, 5, "anonymise")])
+        session.side.approve()
+        session.open(sides[2]).set_spans([Span(1, 5, "anonymise")])
+        session.side.undo()
+        session.side.discard("unsure")
     found = measure_progress(lab)
     assert found.states == {"new": 4, "annotated": 2, "verified": 1, "discarded": 1}
     assert found.speakers == {1: 1, 2: 1}
@@ -183,10 +183,10 @@ def test_in_a_sealed_corpus_a_span_found_later_is_zeroed_and_nothing_else_change
         annotate(lab, side, side)
     verify(lab, *sides)
     seal(lab, plan_seal(lab))
-    with Session(lab, "verify") as desk:
-        assert desk.next() is None
-        assert "sealed" in desk.why_empty()[0]
-        side = desk.open(SideSearch(lab).find("channel=a")[0][0].side)
+    with Session(lab, "verify") as session:
+        assert session.next() is None
+        assert "sealed" in session.why_empty()[0]
+        side = session.open(SideSearch(lab).find("channel=a")[0][0].side)
         assert side.track.samples[4000:8000].any()
         side.log_listening()
         side.set_spans([Span(4000, 8000, "anonymise")])

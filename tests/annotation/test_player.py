@@ -26,8 +26,8 @@ def lab(tmp_path):
 
 @contextmanager
 def opened(lab, side, output=None, stage="annotate"):
-    with Session(lab, stage) as desk, closing(SidePlayer(Player(output))) as listening:
-        listening.load(desk.open(side))
+    with Session(lab, stage) as session, closing(SidePlayer(Player(output))) as listening:
+        listening.load(session.open(side))
         yield listening, Marking(listening)
 
 
@@ -37,7 +37,7 @@ def output():
 
 
 @pytest.fixture
-def sitting(lab, output):
+def start_session(lab, output):
     with opened(lab, call(lab)[0], output) as sitting:
         yield sitting
 
@@ -67,7 +67,7 @@ def test_a_whisper_that_is_not_speech_to_the_detector_is_played(lab, output):
     samples[: 2 * RATE] += CALL[: 2 * RATE]
     samples[56000:60000, 0] += np.diff(np.random.default_rng(1).normal(0, 25, 4001))
     with opened(lab, call(lab, samples=samples.astype(np.int16))[0], output) as (listening, marking):
-        frames = listening.side.tape.frames[listening.side.id]
+        frames = listening.side.tracks.frames[listening.side.id]
         assert not frames.speech[56000 // frames.hop : 60000 // frames.hop].any()
         through(listening, output)
         assert any(start <= 56000 and end >= 60000 for start, end in listening.side.visit.heard)
@@ -79,7 +79,7 @@ def test_the_other_side_alone_and_a_comparison_do_not_count_as_heard(sitting, ou
     side = listening.side
     listening.party = "other side"
     assert through(listening, output).any()
-    listening.compare(side.recording, side.tape, side.id)
+    listening.compare(side.recording, side.tracks, side.id)
     assert output.wind(5).any()
     listening.advance()
     assert side.share_heard == 0
@@ -156,8 +156,8 @@ def test_a_late_pause_is_allowed_for_until_the_playhead_is_moved(sitting, output
 
 def test_one_key_covers_the_whole_name_in_a_real_call(lab, shared, output):
     ingest(lab, [shared / "formats/call/call_2ch_alaw.wav"])
-    with Session(lab, "annotate") as desk:
-        side = desk.next().recording.sides[0].id
+    with Session(lab, "annotate") as session:
+        side = session.next().recording.sides[0].id
     with opened(lab, side, output) as (listening, marking):
         listening.seek(13 * RATE)
         listening.play()
