@@ -127,11 +127,11 @@ class WaitingSides:
         query = self._select("number").where(self._available, self._usable, sides.c.number.is_not(None))
         return dict(self._connection.execute(query.add_columns(func.count()).group_by(sides.c.number)).all())
 
-    def count_done_by_number(self) -> list[tuple[str | None, str, int]]:
+    def count_done_by_number(self) -> Sequence[tuple[str | None, str, int]]:
         """Gives a number, a speaker, and a count of their finished sides on it. A pair may have several counts."""
         query = select(sides.c.number, sides.c.speaker, func.count()).where(is_done())
         query = query.group_by(sides.c.number, sides.c.state, sides.c.speaker)  # As the queue's index is.
-        return list(self._connection.execute(query).tuples())
+        return self._connection.execute(query).all()
 
     def list_speakers(self) -> list[tuple[str, str | None]]:
         """Lists the speaker and the language of each available side."""

@@ -26,9 +26,9 @@ def lab(tmp_path):
 
 @contextmanager
 def opened(lab, side, output=None, stage="annotate"):
-    with Session(lab, stage) as session, closing(SidePlayer(Player(output))) as listening:
-        listening.load(session.open(side))
-        yield listening, Marking(listening)
+    with Session(lab, stage) as session, closing(SidePlayer(Player(output))) as player:
+        player.load(session.open(side))
+        yield player, Marking(player)
 
 
 @pytest.fixture
@@ -37,15 +37,15 @@ def output():
 
 
 @pytest.fixture
-def start_session(lab, output):
-    with opened(lab, call(lab)[0], output) as sitting:
-        yield sitting
+def playback(lab, output):
+    with opened(lab, call(lab)[0], output) as playback:
+        yield playback
 
 
-def through(listening, output):
-    listening.play()
+def through(player, output):
+    player.play()
     played = []
-    while not listening.advance():
+    while not player.advance():
         played.append(output.wind(0.05))
     return np.concatenate(played)
 
@@ -54,89 +54,89 @@ def seconds(stretch):
     return stretch[0] / RATE, stretch[1] / RATE
 
 
-def test_skipping_leaves_out_the_other_partys_turns_and_one_listen_hears_everything(sitting, output):
-    listening, _ = sitting
-    assert 2.6 < len(through(listening, output)) / RATE < 4
-    assert listening.side.share_heard == 1
-    listening.skipping, listening.position = False, 0
-    assert len(through(listening, output)) == 8 * RATE
+def test_skipping_leaves_out_the_other_partys_turns_and_one_listen_hears_everything(playback, output):
+    player, _ = playback
+    assert 2.6 < len(through(player, output)) / RATE < 4
+    assert player.side.share_heard == 1
+    player.skipping, player.position = False, 0
+    assert len(through(player, output)) == 8 * RATE
 
 
 def test_a_whisper_that_is_not_speech_to_the_detector_is_played(lab, output):
     samples = np.random.default_rng(0).normal(0, 8, (12 * RATE, 2))
     samples[: 2 * RATE] += CALL[: 2 * RATE]
     samples[56000:60000, 0] += np.diff(np.random.default_rng(1).normal(0, 25, 4001))
-    with opened(lab, call(lab, samples=samples.astype(np.int16))[0], output) as (listening, marking):
-        frames = listening.side.tracks.frames[listening.side.id]
+    with opened(lab, call(lab, samples=samples.astype(np.int16))[0], output) as (player, marking):
+        frames = player.side.tracks.frames[player.side.id]
         assert not frames.speech[56000 // frames.hop : 60000 // frames.hop].any()
-        through(listening, output)
-        assert any(start <= 56000 and end >= 60000 for start, end in listening.side.visit.heard)
+        through(player, output)
+        assert any(start <= 56000 and end >= 60000 for start, end in player.side.visit.heard)
         assert seconds(marking.to_mark()[-1]) == pytest.approx((6.9, 7.6), abs=0.07)
 
 
-def test_the_other_side_alone_and_a_comparison_do_not_count_as_heard(sitting, output):
-    listening, _ = sitting
-    side = listening.side
-    listening.party = "other side"
-    assert through(listening, output).any()
-    listening.compare(side.recording, side.tracks, side.id)
+def test_the_other_side_alone_and_a_comparison_do_not_count_as_heard(playback, output):
+    player, _ = playback
+    side = player.side
+    player.party = "other side"
+    assert through(player, output).any()
+    player.compare(side.recording, side.tracks, side.id)
     assert output.wind(5).any()
-    listening.advance()
+    player.advance()
     assert side.share_heard == 0
 
 
 def test_without_a_device_nothing_counts_as_heard_and_marking_still_works(lab):
-    with opened(lab, call(lab)[0], NoOutput()) as (listening, marking):
-        assert listening.problem == "There is no sound device."
+    with opened(lab, call(lab)[0], NoOutput()) as (player, marking):
+        assert player.problem == "There is no sound device."
         with pytest.raises(NoSound):
-            listening.play()
-        listening.seek(2 * RATE)
+            player.play()
+        player.seek(2 * RATE)
         marking.mark("anonymise", *marking.to_mark())
-        assert (listening.mode, listening.side.visit.heard, len(listening.side.spans)) == (None, [], 1)
+        assert (player.mode, player.side.visit.heard, len(player.side.spans)) == (None, [], 1)
 
 
-def test_only_the_unheard_stretches_are_played_on_request(sitting, output):
-    listening, _ = sitting
-    listening.side.hear([(0, 5 * RATE)])
-    listening.play_unheard()
-    assert listening.position == pytest.approx(4.8 * RATE)
+def test_only_the_unheard_stretches_are_played_on_request(playback, output):
+    player, _ = playback
+    player.side.hear([(0, 5 * RATE)])
+    player.play_unheard()
+    assert player.position == pytest.approx(4.8 * RATE)
     output.wind(1.6)
-    assert (listening.advance(), listening.side.unheard) == ("unheard", [])
+    assert (player.advance(), player.side.unheard) == ("unheard", [])
 
 
-def test_going_back_while_playing_crosses_a_skipped_pause(sitting, output):
-    listening, _ = sitting
-    listening.seek(round(4.3 * RATE))
-    listening.play()
-    listening.step(-RATE)
-    assert listening.position < 1.5 * RATE
+def test_going_back_while_playing_crosses_a_skipped_pause(playback, output):
+    player, _ = playback
+    player.seek(round(4.3 * RATE))
+    player.play()
+    player.step(-RATE)
+    assert player.position < 1.5 * RATE
 
 
-def test_what_was_played_as_silence_is_unheard_again_when_its_span_goes(sitting, output):
-    listening, marking = sitting
+def test_what_was_played_as_silence_is_unheard_again_when_its_span_goes(playback, output):
+    player, marking = playback
     marking.mark("anonymise", (4000, 6000))
-    listening.released = True
-    through(listening, output)
-    assert not listening.side.unheard
+    player.released = True
+    through(player, output)
+    assert not player.side.unheard
     marking.remove()
-    assert listening.side.unheard == [(4000, 6000)]
+    assert player.side.unheard == [(4000, 6000)]
 
 
 @pytest.mark.parametrize(("speed", "late"), [(1, 0), (1, 0.6), (2, 0.1), (2, 0.55)])
-def test_one_key_marks_the_stretch_just_heard_though_the_next_has_begun(sitting, output, speed, late):
-    listening, marking = sitting
-    listening.side.visit.speed = speed
-    listening.play()
+def test_one_key_marks_the_stretch_just_heard_though_the_next_has_begun(playback, output, speed, late):
+    player, marking = playback
+    player.side.visit.speed = speed
+    player.play()
     output.wind(1.5 / speed + late)
     start, end = seconds(*marking.to_mark())
     assert 0.02 < start <= 0.1 and 1.6 <= end < 1.85
 
 
 @pytest.mark.parametrize("speed", [1, 2])
-def test_a_slow_key_marks_both_stretches_that_may_be_meant_but_not_the_turn_between(sitting, output, speed):
-    listening, marking = sitting
-    listening.side.visit.speed = speed
-    listening.play()
+def test_a_slow_key_marks_both_stretches_that_may_be_meant_but_not_the_turn_between(playback, output, speed):
+    player, marking = playback
+    player.side.visit.speed = speed
+    player.play()
     output.wind(1.5 / speed + 1.3)
     assert [seconds(stretch) for stretch in marking.to_mark()] == [
         pytest.approx((0.1, 1.7), abs=0.1),
@@ -144,13 +144,13 @@ def test_a_slow_key_marks_both_stretches_that_may_be_meant_but_not_the_turn_betw
     ]
 
 
-def test_a_late_pause_is_allowed_for_until_the_playhead_is_moved(sitting, output):
-    listening, marking = sitting
-    listening.play()
+def test_a_late_pause_is_allowed_for_until_the_playhead_is_moved(playback, output):
+    player, marking = playback
+    player.play()
     output.wind(2.5)
-    listening.pause()
+    player.pause()
     both = marking.to_mark()
-    listening.step(1)
+    player.step(1)
     assert len(both) == 2 and marking.to_mark() == both[1:]
 
 
@@ -158,17 +158,17 @@ def test_one_key_covers_the_whole_name_in_a_real_call(lab, shared, output):
     ingest(lab, [shared / "formats/call/call_2ch_alaw.wav"])
     with Session(lab, "annotate") as session:
         side = session.next().recording.sides[0].id
-    with opened(lab, side, output) as (listening, marking):
-        listening.seek(13 * RATE)
-        listening.play()
+    with opened(lab, side, output) as (player, marking):
+        player.seek(13 * RATE)
+        player.play()
         output.wind(2.7)
         start, end = seconds(*marking.to_mark())
     assert 13.5 < start < 14.04 and 15.26 < end < 15.6
 
 
-def test_edges_are_nudged_and_widened_and_a_selection_unmarks(sitting):
-    listening, marking = sitting
-    side = listening.side
+def test_edges_are_nudged_and_widened_and_a_selection_unmarks(playback):
+    player, marking = playback
+    side = player.side
     marking.mark("anonymise", (36000, 40000))
     marking.nudge("start", 400)
     marking.nudge("end", 400)
@@ -183,13 +183,13 @@ def test_edges_are_nudged_and_widened_and_a_selection_unmarks(sitting):
 def test_a_span_from_the_other_channel_can_be_widened_here_but_not_taken_away(lab, output):
     side, other = call(lab)
     save_edits(lab, "import spans", [Edit(other, spans=[Span(1000, 2000, "anonymise")])])
-    with opened(lab, side, output) as (listening, marking):
+    with opened(lab, side, output) as (player, marking):
         marking.choose_next()
         for refused in (marking.remove, lambda: marking.nudge("end", -10)):
             with pytest.raises(BadInput, match="other side"):
                 refused()
         marking.nudge("end", 10)
-        assert listening.side.spans == [Span(1000, 2010, "anonymise")]
+        assert player.side.spans == [Span(1000, 2010, "anonymise")]
 
 
 def test_on_a_real_device_a_span_marked_at_double_speed_lands_on_the_sound_that_was_heard(lab):
@@ -203,21 +203,21 @@ def test_on_a_real_device_a_span_marked_at_double_speed_lands_on_the_sound_that_
         return [round(pitch(window), -2) for window in windows if np.abs(window).mean() > 4000]
 
     side = call(lab, samples=samples.astype(np.int16))[0]
-    with pulse_server() as sink, opened(lab, side) as (listening, marking):
-        listening.side.visit.speed = 2
+    with pulse_server() as sink, opened(lab, side) as (player, marking):
+        player.side.visit.speed = 2
         with sink.recording() as recorded:
-            listening.play()
+            player.play()
             wait_for(lambda: tones(recorded()).count(1300) >= 30)
             marking.mark("anonymise", *marking.to_mark())
-            listening.pause()
+            player.pause()
             sounding = np.flatnonzero(np.abs(recorded()[:, 0]) > 4000)
             assert np.ptp(sounding) < 6.2 * RATE  # 6.5 s with the pauses
-        (span,) = listening.side.spans
+        (span,) = player.side.spans
         assert 10.8 < span.start / RATE <= 10.9 and 14.6 <= span.end / RATE < 14.9
-        listening.released = True
-        listening.seek(5 * RATE)
+        player.released = True
+        player.seek(5 * RATE)
         with sink.recording() as recorded:
-            listening.play()
-            wait_for(listening.advance)
+            player.play()
+            wait_for(player.advance)
             assert {hertz for hertz in tones(recorded()) if hertz != 1300} == {900, 1700}
             assert tones(recorded()).count(1300) <= 2  # what the device still held at the pause

@@ -104,17 +104,17 @@ def test_a_verifier_who_sends_a_verified_side_back_hears_it_afresh_too(lab, side
 @pytest.mark.parametrize("noticed_by", ["save_place", "finish"])
 def test_sound_that_is_still_playing_does_not_bring_the_old_listening_back(lab, sides, session, noticed_by):
     output = WoundOutput()
-    with closing(SidePlayer(Player(output))) as listening:
-        listening.load(side := session.open(sides[0]))
-        listening.play_excerpt(0, len(CALL), loop=True)
+    with closing(SidePlayer(Player(output))) as player:
+        player.load(side := session.open(sides[0]))
+        player.play_excerpt(0, len(CALL), loop=True)
         output.wind(9)
-        listening.advance()
+        player.advance()
         assert side.share_heard == 1
         SENDING_BACK["relabel"](lab, *sides)
         with pytest.raises(Stale):
             getattr(side, noticed_by)()
-        listening.advance()
-        assert (side.share_heard, listening.position, listening.mode) == (0, 0, None)
+        player.advance()
+        assert (side.share_heard, player.position, player.mode) == (0, 0, None)
 
 
 def test_a_verifier_cannot_go_on_regardless_but_can_zero_the_rest(lab, sides, session):
@@ -161,11 +161,11 @@ def test_in_a_solo_corpus_a_moved_side_can_be_accepted_as_solo(tmp_path):
 @pytest.mark.parametrize("order", [(0, 1), (1, 0)])
 def test_what_is_played_as_released_is_what_is_released_in_the_end(lab, sides, session, order):
     output, played = WoundOutput(), {}
-    with closing(SidePlayer(Player(output))) as listening:
+    with closing(SidePlayer(Player(output))) as player:
         for id in (sides[index] for index in order):
-            listening.load(session.open(id))
-            listening.skipping = False
-            played[id] = through(listening, output)[: len(CALL), 0]
+            player.load(session.open(id))
+            player.skipping = False
+            played[id] = through(player, output)[: len(CALL), 0]
             session.side.finish()
     assert played[sides[0]][B_SPEAKS_AGAIN].any()
     for id in sides:
@@ -176,17 +176,17 @@ def test_a_verifier_must_hear_the_other_partys_echo_and_skipping_plays_it(sides,
     output, side = WoundOutput(), session.open(sides[0])
     side.hear(side.track.audible)
     assert any(start <= B_SPEAKS_AGAIN.start and end >= B_SPEAKS_AGAIN.stop for start, end in side.unheard)
-    with closing(SidePlayer(Player(output))) as listening:
-        listening.load(side)
-        through(listening, output)
+    with closing(SidePlayer(Player(output))) as player:
+        player.load(side)
+        through(player, output)
     assert side.share_heard == 1
 
 
 def test_the_other_side_is_played_as_it_will_be_released(lab, sides, session):
     output = WoundOutput()
-    with closing(SidePlayer(Player(output))) as listening:
-        listening.load(session.open(sides[1]))
-        listening.skipping, listening.party = False, "other side"
-        played = through(listening, output)[: len(CALL), 0]
+    with closing(SidePlayer(Player(output))) as player:
+        player.load(session.open(sides[1]))
+        player.skipping, player.party = False, "other side"
+        played = through(player, output)[: len(CALL), 0]
     verify(lab, *sides)
     assert np.array_equal(played, released_samples(lab, sides[0]))
