@@ -1,5 +1,7 @@
-"""`corpus evaluate`, `corpus compare` and `corpus metrics`."""
+"""Defines `corpus embed`, `score`, `evaluate`, `compare` and `metrics`."""
 
+import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,11 +21,25 @@ from corpus.cli.options import (
     example,
     sheet_options,
 )
+from corpus.cli.output import note, progress_bar, say, show_rows
+from corpus.errors import abridge, count
 
 if TYPE_CHECKING:
-    from corpus.validation.results import Results
+    from corpus.validation.compare import Comparison
+    from corpus.validation.provenance import System
+    from corpus.validation.results import Group, Results
 
 app = typer.Typer()
+
+_MOST_SUSPECTS_SHOWN = 5
+_FILES = "From the case's recordings"
+_Channel = Annotated[
+    str | None,
+    typer.Option(metavar="a|b", help="The speaker's channel in that file.", rich_help_panel=_FILES),
+]
+_Spans = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="What to leave out of that file.", rich_help_panel=_FILES)
+]
 
 
 @app.command(
@@ -40,24 +56,26 @@ def embed(
     jobs: Jobs = None,
 ) -> None:
     """Run a speaker model on every side of an export. After an interruption, it goes on where it was."""
-    from corpus.cli.output import progress_bar, say
     from corpus.dataset.reader import Export
-    from corpus.errors import count
     from corpus.models.speaker import load_model
-    from corpus.validation import embeddings as embedding
-    from corpus.validation.embeddings import write_embeddings
-    from corpus.validation.provenance import MIN_SPEECH
+    from corpus.validation.embeddings import MIN_SPEECH, embed, write_embeddings
 
-    export, least = Export(out), MIN_SPEECH if min_speech is None else min_speech
+    export = Export(out)
+    if min_speech is None:
+        min_speech = MIN_SPEECH
     with progress_bar("Embedding") as progress:
-        made = embedding.embed(
-            export, load_model(model), min_speech=least, scheduler=scheduler, jobs=jobs, progress=progress
+        embeddings = embed(
+            export,
+            load_model(model),
+            min_speech=min_speech,
+            scheduler=scheduler,
+            jobs=jobs,
+            progress=progress,
         )
-    path = write_embeddings(export, made)
-    _note_skipped(made.skipped, least)
-    say(
-        f"Embedded {count(len(made.clips), 'clip')} with {made.system.name}, into {path}. Next: corpus score {out}"
-    )
+    path = write_embeddings(export, embeddings)
+    _note_skipped(embeddings.system)
+    clips = count(len(embeddings.clips), "clip")
+    say(f"Embedded {clips} with {embeddings.system.name}, into {path}. Next: corpus score {out}")
 
 
 @app.command(
@@ -79,37 +97,17 @@ def score(
     """Score an export's trials by the cosine of their embeddings."""
     import numpy as np
 
-    from corpus.cli.output import say
     from corpus.dataset.reader import Export
-    from corpus.errors import count
-    from corpus.validation import scores as scoring
     from corpus.validation.embeddings import read_embeddings
+    from corpus.validation.scores import score, write_scores
 
     export = Export(out)
-    scores = scoring.score(export, read_embeddings(export, embeddings), snorm)
-    path = scoring.write_scores(export, scores, output)
-    _note_skipped(scores.system.skipped, scores.system.min_speech)
+    scores = score(export, read_embeddings(export, embeddings), snorm)
+    path = write_scores(export, scores, output)
+    _note_skipped(scores.system)
     trials = sum(int(np.isfinite(values).sum()) for values in scores.values.values())
-    following = f"corpus evaluate {out}" + (f" --scores {output}" if output else "")
-    say(f"Scored {count(trials, 'trial')}, into {path}. Next: {following}")
-
-
-def _note_skipped(clips: tuple[str, ...], seconds: float) -> None:
-    from corpus.cli.output import note
-    from corpus.dataset.clips import listed
-
-    if clips:
-        note(f"Left out, with under {seconds:g} s of speech: {', '.join(listed(clips, len(clips)))}.")
-
-
-_FILES = "From the case's recordings"
-_Channel = Annotated[
-    str | None,
-    typer.Option(metavar="a|b", help="The speaker's channel in that file.", rich_help_panel=_FILES),
-]
-_Spans = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="What to leave out of that file.", rich_help_panel=_FILES)
-]
+    next_command = f"corpus evaluate {out} --scores {output}" if output else f"corpus evaluate {out}"
+    say(f"Scored {count(trials, 'trial')}, into {path}. Next: {next_command}")
 
 
 @app.command(
@@ -151,65 +149,31 @@ def evaluate(
     encoding: Encoding = None,
 ) -> None:
     """Calibrate a system's scores, measure the likelihood ratios, and write the validation report."""
-    from corpus.cli.output import note, progress_bar, say, show_rows
     from corpus.dataset.reader import Export
-    from corpus.validation import evaluate as evaluation
+    from corpus.validation.evaluate import Settings, evaluate
     from corpus.validation.folder import METRICS, write_validation
     from corpus.validation.scores import read_scores
 
-    export, options = Export(out), sheet_options(column, None, None, None, worksheet, encoding)
+    export = Export(out)
+    options = sheet_options(column, None, None, None, worksheet, encoding)
     needed = ["test"] if cross_validate else ["calibration", "test"]
     systems = [read_scores(export, path, options, partial, needed) for path in scores or [None]]  # type: ignore[list-item]
-    settings = evaluation.Settings(cross_validate, not unweighted, tuple(by or ()), seed)
+    settings = Settings(cross_validate=cross_validate, weighted=not unweighted, by=tuple(by or ()), seed=seed)
     with progress_bar("Cross-validating") as progress:
-        done = evaluation.evaluate(export, systems, settings, progress)
-    report, results = write_validation(export, done, output), done.results
+        evaluation = evaluate(export, systems, settings, progress)
+    report = write_validation(export, evaluation, output)
+    results = evaluation.results
     if form is Form.json:
         say((report.parent / METRICS).read_text().rstrip())
     elif form is Form.csv:
-        names = ["eer", "cllr", "cllr_min", "cllr_cal"]
-        both = {"speaker pairs": results.weighted, "none": results.unweighted}
-        rows = [[key, *(getattr(figures, name) for name in names)] for key, figures in both.items()]
-        show_rows(["weights", *names], rows, form)
-    else:
-        _show(results, by or [])
-    for caution in results.cautions:
-        note(f"Note: {caution}")
-    (say if form is Form.table else note)(f"Report: {report}")
-
-
-def _show(results: "Results", by: list[str]) -> None:
-    from corpus.cli.output import say, show_rows
-    from corpus.dataset.clips import listed
-    from corpus.errors import count
-    from corpus.validation.report.wording import headline, percent, ratio
-
-    test, (lower, upper) = results.sizes["test"], results.bounds_log10
-    how = (
-        "cross-validated"
-        if results.folds
-        else f"calibrated on {results.sizes['calibration'].speakers:,} others"
-    )
-    say(
-        f"{' + '.join(system.name for system in results.systems)}: {test.same_speaker_trials:,} same-speaker and "
-        f"{test.different_speaker_trials:,} different-speaker trials of {count(test.speakers, 'speaker')}, {how}\n"
-    )
-    show_rows(["", "weighted (95% interval)", "unweighted (95% interval)"], headline(results))
-    say(
-        f"\nBounds (ELUB): LR from {ratio(lower)} to {ratio(upper)}; log10 LR from {lower:.2f} to {upper:.2f}\n"
-    )
-    for name in by:
         rows = [
-            [g.known, g.questioned + " (either way)" * g.pooled, g.size.speakers]
-            + [g.size.same_speaker_trials, g.size.different_speaker_trials]
-            + ([f"{f.cllr:.3f}", f"{f.cllr_min:.3f}", percent(f.eer)] if (f := g.figures) else [None] * 3)
-            for g in results.groups[name]
+            [weighting, figures.eer, figures.cllr, figures.cllr_min, figures.cllr_cal]
+            for weighting, figures in (("speaker pairs", results.weighted), ("none", results.unweighted))
         ]
-        say(f"By {name}")
-        show_rows(["known", "questioned", "speakers", "same", "different", "Cllr", "Cllr_min", "EER"], rows)
-        say()
-    if results.doubts:
-        say("\n  ".join(["Listen again:", *listed(map(str, results.doubts), len(results.doubts), 5)]) + "\n")
+        show_rows(["weights", "eer", "cllr", "cllr_min", "cllr_cal"], rows, form)
+    else:
+        _show_results(results, settings.by)
+    _note_cautions_and_report(results, report, form)
 
 
 @app.command(
@@ -243,51 +207,48 @@ def compare(
     form: Format = Form.table,
 ) -> None:
     """Give a case's calibrated, bounded likelihood ratio, in a report with the validation behind it."""
-    of_files = (known, questioned, known_channel, questioned_channel, known_spans, questioned_spans)
-    if any(of_files) if score else not (known and questioned):
+    file_options = (known, questioned, known_channel, questioned_channel, known_spans, questioned_spans)
+    by_score = score and not any(file_options)
+    by_files = known and questioned and not score
+    if not (by_score or by_files):
         raise typer.BadParameter("Give either --score, or both --known and --questioned.")
-    import json
-    from dataclasses import asdict
-
-    from corpus.cli.output import note, say, show_rows
     from corpus.dataset.reader import Export
     from corpus.models.speaker import load_model
     from corpus.validation.case import CaseFile
     from corpus.validation.compare import compare_files, compare_scores
     from corpus.validation.folder import read_validation, write_comparison
-    from corpus.validation.report.wording import ratio
 
     export = Export(out)
-    validated = read_validation(export, validation)
+    evaluation = read_validation(export, validation)
+    results = evaluation.results
     if known and questioned:
-        files = (
-            CaseFile(known, known_channel, known_spans),
-            CaseFile(questioned, questioned_channel, questioned_spans),
-        )
-        found = compare_files(export, validated.results, *files, load_model(model))
+        known_file = CaseFile(known, known_channel, known_spans)
+        questioned_file = CaseFile(questioned, questioned_channel, questioned_spans)
+        comparison = compare_files(export, results, known_file, questioned_file, load_model(model))
     else:
-        found = compare_scores(validated.results, score or [])
-    report, cautions = write_comparison(export, validated, found, validation), validated.results.cautions
+        comparison = compare_scores(results, score or [])
+    report = write_comparison(export, evaluation, comparison, validation)
     if form is Form.json:
-        more = {
-            "lr": 10**found.log10_lr,
-            "bounded": found.bounded,
-            "verbal": found.verbal,
-            "cautions": cautions,
-        }
-        say(json.dumps(asdict(found) | more | {"report": str(report)}, indent=1))
+        derived = {"lr": 10**comparison.log10_lr, "bounded": comparison.bounded, "verbal": comparison.verbal}
+        say(
+            json.dumps(
+                {**asdict(comparison), **derived, "cautions": results.cautions, "report": str(report)},
+                indent=1,
+            )
+        )
     elif form is Form.csv:
-        row = [found.log10_lr, found.unbounded_log10_lr, found.verbal, bool(found.outside)]
+        row = [
+            comparison.log10_lr,
+            comparison.unbounded_log10_lr,
+            comparison.verbal,
+            bool(comparison.outside),
+        ]
         show_rows(["log10_lr", "unbounded_log10_lr", "verbal", "outside"], [row], form)
     else:
-        held = f", held at the bound (unbounded: {found.unbounded_log10_lr:.2f})" * found.bounded
-        say(f"Likelihood ratio {ratio(found.log10_lr)}: {found.verbal}")
-        say(
-            f"log10 LR {found.log10_lr:.2f}{held}, from a score of {', '.join(f'{s:g}' for s in found.scores)}\n"
-        )
-    for line in [*found.outside, *(f"Note: {caution}" for caution in cautions)]:
+        _show_comparison(comparison)
+    for line in comparison.outside:
         note(line)
-    (say if form is Form.table else note)(f"Report: {report}")
+    _note_cautions_and_report(results, report, form)
 
 
 @app.command(
@@ -305,15 +266,82 @@ def metrics(
     encoding: Encoding = None,
 ) -> None:
     """Print EER, Cllr and Cllr_min of any table of scores, and the slope and offset that calibrate it."""
-    import json
+    from corpus.validation.score_files import measure_table
 
-    from corpus.cli.output import note, say, show_rows
-    from corpus.validation.scores import table_metrics
-
-    found = table_metrics(table, weight, log10, sheet_options(column, None, None, None, worksheet, encoding))
-    if found.pop("separated", False):
+    options = sheet_options(column, None, None, None, worksheet, encoding)
+    figures, separated = measure_table(table, weight, log10, options)
+    if separated:
         note("The scores separate the classes, so the calibration comes from the rule of succession.")
     if form is Form.json:
-        say(json.dumps(found))
+        say(json.dumps(figures))
+    elif form is Form.csv:
+        show_rows(list(figures), [list(figures.values())], form)
     else:
-        show_rows(list(found), [[f"{v:.6g}" if form is Form.table else v for v in found.values()]], form)
+        show_rows(list(figures), [[f"{value:.6g}" for value in figures.values()]])
+
+
+def _note_skipped(system: "System") -> None:
+    if system.skipped:
+        clips = ", ".join(abridge(system.skipped, len(system.skipped)))
+        note(f"Left out, with under {system.min_speech:g} s of speech: {clips}.")
+
+
+def _show_results(results: "Results", by: tuple[str, ...]) -> None:
+    from corpus.validation.report.wording import format_ratio, tabulate_headline
+
+    test = results.sizes["test"]
+    method = "cross-validated"
+    if not results.folds:
+        method = f"calibrated on {results.sizes['calibration'].speakers:,} others"
+    say(
+        f"{' + '.join(system.name for system in results.systems)}: {test.same_speaker_trials:,} same-speaker and "
+        f"{test.different_speaker_trials:,} different-speaker trials of {count(test.speakers, 'speaker')}, {method}\n"
+    )
+    show_rows(["", "weighted (95% interval)", "unweighted (95% interval)"], tabulate_headline(results))
+    lower, upper = results.bounds_log10
+    ratios = f"{format_ratio(lower)} to {format_ratio(upper)}"
+    say(f"\nBounds (ELUB): LR from {ratios}; log10 LR from {lower:.2f} to {upper:.2f}\n")
+    for name in by:
+        say(f"By {name}")
+        columns = ["known", "questioned", "speakers", "same", "different", "Cllr", "Cllr_min", "EER"]
+        show_rows(columns, map(_tabulate_group, results.groups[name]))
+        say()
+    if results.doubts:
+        suspects = abridge(map(str, results.doubts), len(results.doubts), _MOST_SUSPECTS_SHOWN)
+        say("\n  ".join(["Listen again:", *suspects]) + "\n")
+
+
+def _tabulate_group(group: "Group") -> list[object]:
+    from corpus.validation.report.wording import percent
+
+    size, figures = group.size, group.figures
+    questioned = f"{group.questioned} (either way)" if group.pooled else group.questioned
+    counts = [size.speakers, size.same_speaker_trials, size.different_speaker_trials]
+    if not figures:
+        return [group.known, questioned, *counts, None, None, None]
+    return [
+        group.known,
+        questioned,
+        *counts,
+        f"{figures.cllr:.3f}",
+        f"{figures.cllr_min:.3f}",
+        percent(figures.eer),
+    ]
+
+
+def _show_comparison(comparison: "Comparison") -> None:
+    from corpus.validation.report.wording import format_ratio
+
+    logarithm = f"log10 LR {comparison.log10_lr:.2f}"
+    if comparison.bounded:
+        logarithm += f", held at the bound (unbounded: {comparison.unbounded_log10_lr:.2f})"
+    say(f"Likelihood ratio {format_ratio(comparison.log10_lr)}: {comparison.verbal}")
+    say(f"{logarithm}, from a score of {', '.join(f'{score:g}' for score in comparison.scores)}\n")
+
+
+def _note_cautions_and_report(results: "Results", report: Path, form: Form) -> None:
+    """Keeps the report's path out of standard output where a program reads that."""
+    for caution in results.cautions:
+        note(f"Note: {caution}")
+    show = say if form is Form.table else note
+    show(f"Report: {report}")

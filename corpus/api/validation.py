@@ -1,4 +1,4 @@
-"""Validation's public functions: on arrays, and on an export. LLRs are natural logarithms."""
+"""Gathers validation's public functions, on arrays and on an export. LLRs are natural logarithms."""
 
 from corpus.models.speaker import load_model
 from corpus.validation.bootstrap import bootstrap

@@ -1,1 +1,1 @@
-"""The folder that an export makes: its layout, writer and reader. Nothing here needs the database or a key."""
+"""Lays out, writes and reads the folder that an export makes. Nothing here needs the database or a key."""

@@ -1,10 +1,11 @@
-"""Finds an export's clips by what another program calls them."""
+"""Runs work on each of an export's clips, and finds clips by what another program calls them."""
 
 import hashlib
 import io
 import re
 import shutil
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,13 +18,16 @@ from corpus.arrays import Indices
 from corpus.audio.spans import Range
 from corpus.audio.stream import Samples
 from corpus.dataset.layout import SEGMENTS, audio_file
-from corpus.dataset.reader import Export, Role
+from corpus.dataset.reader import Export, Role, round_to_samples
 from corpus.disk import make_folder, whole_file
-from corpus.errors import BadInput, Damaged
+from corpus.errors import BadInput, Damaged, abridge
 from corpus.parallel import Progress, bounded_map, no_progress, workers
 
 CACHE = "cache"
 """The folder in an export that holds finished work. Deleting it loses only time."""
+_TOLERANCE = 1e-3
+# A folder, then the speaker that a Kaldi list puts before each utterance, then the name up to its ending.
+_STEM = re.compile(r"(?:.*[/\\])?(?:\d{6}-)?([^.]*).*", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -40,12 +44,16 @@ class ClipAudio:
         """The speech alone, end to end."""
         return np.concatenate([self.samples[:0], *(self.samples[start:end] for start, end in self.speech)])
 
+    @property
+    def net_seconds(self) -> float:
+        return sum(len(self.samples[start:end]) for start, end in self.speech) / self.rate
+
 
 Work = Callable[[ClipAudio], NDArray[Any]]
 
 
 def all_clips(export: Export) -> list[str]:
-    """Each once, though replicates of the calibration subset may share some."""
+    """Lists each clip once, though replicates of the calibration subset may share some."""
     return list(dict.fromkeys(clip for subset in export.subsets for clip in export.clips(subset)))
 
 
@@ -60,47 +68,88 @@ def map_clips(
     jobs: int | None = None,
     progress: Progress = no_progress,
 ) -> dict[str, NDArray[Any]]:
-    """`work` on every clip, or on those named. It must be picklable, and return an array of numbers.
+    """Runs `work` on every clip, or on those named. It must be picklable, and return an array of numbers.
 
     Each result is kept as it arrives, under the audio's hash and `key`, which must therefore name
     everything else that the result depends on. Where it cannot, `recheck` works out one kept result again,
     and trusts the others only if that agrees. Workers only read, and only the clip's file.
     """
     export.require_audio()
-    names, files = all_clips(export) if clips is None else list(dict.fromkeys(clips)), export.manifest.files
+    names = all_clips(export) if clips is None else list(dict.fromkeys(clips))
     paths = {clip: export.audio_path(clip).absolute() for clip in names}
-    folder = export.folder / CACHE / hashlib.sha256(f"{key} {files[SEGMENTS]}".encode()).hexdigest()[:16]
-    kept = {clip: folder / f"{clip}-{files[audio_file(clip)][:16]}.npy" for clip in names}
-    results = {clip: found for clip in names if (found := _finished(kept[clip])) is not None}
-    checked = next((clip for clip, result in results.items() if result.size), None) if recheck else None
+    hashes = {clip: export.manifest.files[audio_file(clip)] for clip in names}
+    key_hash = hashlib.sha256(f"{key} {export.manifest.files[SEGMENTS]}".encode()).hexdigest()
+    cache = export.folder / CACHE / key_hash[:16]
+    cache_files = {clip: cache / f"{clip}-{hashes[clip][:16]}.npy" for clip in names}
+    results = _read_cache(cache_files)
+    to_recheck = [clip for clip in results if results[clip].size][:1] if recheck else []
+    if len(results) == len(names) and not to_recheck:
+        return results
 
-    def task(clip: str) -> _Task:
-        return _Task(work, clip, paths[clip], files[audio_file(clip)], _speech(export, clip))
+    def make_task(clip: str) -> _Task:
+        return _Task(work, clip, paths[clip], hashes[clip], export.speech_seconds(clip))
 
-    if checked or len(results) < len(names):
-        make_folder(folder)
-        progress(len(results), len(names))
-        with workers(scheduler, jobs) as (executor, ahead):
-            for clip, result in bounded_map(_run, [task(checked)] if checked else [], executor):
-                if not agree(result, results[clip]):
-                    shutil.rmtree(folder)
-                    results.clear()
-            left = [clip for clip in names if clip not in results]
-            for clip, result in bounded_map(_run, map(task, left), executor, ahead, in_order=False):
-                with whole_file(kept[clip], durable=False) as partial, partial.open("wb") as file:
-                    np.save(file, result, allow_pickle=False)
-                results[clip] = result
-                progress(len(results), len(names))
+    make_folder(cache)
+    progress(len(results), len(names))
+    with workers(scheduler, jobs) as (executor, ahead):
+        for clip, result in bounded_map(_run_task, map(make_task, to_recheck), executor):
+            if not is_nearly_equal(result, results[clip]):
+                shutil.rmtree(cache)
+                results.clear()
+        to_do = [clip for clip in names if clip not in results]
+        for clip, result in bounded_map(_run_task, map(make_task, to_do), executor, ahead, in_order=False):
+            with whole_file(cache_files[clip], durable=False) as partial, partial.open("wb") as file:
+                np.save(file, result, allow_pickle=False)
+            results[clip] = result
+            progress(len(results), len(names))
     return {clip: results[clip] for clip in names}
 
 
-def agree(one: NDArray[Any], other: NDArray[Any]) -> bool:
-    """But for the rounding of another processor or library."""
-    return one.shape == other.shape and bool(np.linalg.norm(one - other) <= 1e-3 * np.linalg.norm(one))
+def is_nearly_equal(one: NDArray[Any], other: NDArray[Any]) -> bool:
+    """Tells whether two results differ by no more than the rounding of another processor or library."""
+    return one.shape == other.shape and bool(np.linalg.norm(one - other) <= _TOLERANCE * np.linalg.norm(one))
+
+
+class ClipIndex:
+    """Numbers an export's clips by their positions in `clips`, and ordered pairs of them too."""
+
+    def __init__(self, export: Export) -> None:
+        self._export = export
+        self.clips = all_clips(export)
+        self._positions = {clip.casefold(): position for position, clip in enumerate(self.clips)}
+
+    def find(self, texts: Iterable[str], role: Role | None = None) -> Indices:
+        """Finds clips by their names, their sides' ids or their files, in any folder, format and letter case.
+
+        It gives -1 for what is no clip. A side that was cut both ways is found by its id only with a role.
+        """
+        positions = []
+        for text in texts:
+            stem = _STEM.sub(r"\1", text, count=1).strip().casefold()
+            name = stem if stem in self._positions else f"{stem}-{role}"
+            positions.append(self._positions.get(name, -1))
+        return np.array(positions, np.intp)
+
+    def number_trials(self, subset: str) -> Indices:
+        """Gives each of a subset's trials the number of its pair of clips."""
+        trials = self._export.trial_rows(subset)
+        clip_of_row = np.array(
+            [self._positions[clip.casefold()] for clip in self._export.clips(subset)], np.intp
+        )
+        return self.number_pairs(clip_of_row[trials.known], clip_of_row[trials.questioned])
+
+    def number_pairs(self, known: Indices, questioned: Indices) -> Indices:
+        return known * len(self.clips) + questioned
+
+    def split_pairs(self, pairs: Indices) -> tuple[Indices, Indices]:
+        """Undoes `number_pairs`."""
+        return np.divmod(pairs, len(self.clips))
 
 
 @dataclass(frozen=True)
 class _Task:
+    """All that a worker is sent."""
+
     work: Work
     clip: str
     path: Path
@@ -108,7 +157,7 @@ class _Task:
     speech_seconds: list[tuple[float, float]]
 
 
-def _run(task: _Task) -> tuple[str, NDArray[Any]]:
+def _run_task(task: _Task) -> tuple[str, NDArray[Any]]:
     try:
         data = task.path.read_bytes()
     except OSError as error:
@@ -118,47 +167,17 @@ def _run(task: _Task) -> tuple[str, NDArray[Any]]:
     if hashlib.sha256(data).hexdigest() != task.sha256:
         raise Damaged(f"{task.path} has changed since it was exported. Copy or export the folder again.")
     samples, rate = soundfile.read(io.BytesIO(data), dtype="int16")
-    speech = [(round(start * rate), round(end * rate)) for start, end in task.speech_seconds]
-    return task.clip, np.asarray(task.work(ClipAudio(task.clip, samples, rate, speech)))
+    sound = ClipAudio(task.clip, samples, rate, round_to_samples(task.speech_seconds, rate))
+    return task.clip, np.asarray(task.work(sound))
 
 
-def _speech(export: Export, clip: str) -> list[tuple[float, float]]:
-    segments = export.segments(clip).select(["kind", "start", "end"]).to_pydict().values()
-    return [(start, end) for kind, start, end in zip(*segments, strict=True) if kind == "speech"]
-
-
-def _finished(path: Path) -> NDArray[Any] | None:
-    try:
-        return np.asarray(np.load(path, allow_pickle=False))
-    except (FileNotFoundError, EOFError, ValueError):  # a power cut can leave a renamed file short
-        return None
-
-
-# A folder, then the speaker that a Kaldi list puts before each utterance.
-_STEM = re.compile(r"(?:.*[/\\])?(?:\d{6}-)?([^.]*)", re.DOTALL)
-
-
-class ClipIndex:
-    """A clip goes by its name, its side's id or its audio file, in any folder, format and letter case."""
-
-    def __init__(self, export: Export) -> None:
-        self.clips = all_clips(export)
-        places = {clip: place for place, clip in enumerate(self.clips)}
-        self.of_rows = {
-            subset: np.array([places[clip] for clip in export.clips(subset)], np.intp)
-            for subset in export.subsets
-        }
-        """For each row of a subset's table, its clip's position in `clips`."""
-        self._places = {clip.casefold(): place for clip, place in places.items()}
-
-    def find(self, texts: Iterable[str], role: Role | None = None) -> Indices:
-        """Positions in `clips`, or -1. A side that was cut both ways is found by its id only with a role."""
-        stems = (match[1].strip().casefold() if (match := _STEM.match(text)) else "" for text in texts)
-        found = (self._places.get(stem, self._places.get(f"{stem}-{role}", -1)) for stem in stems)
-        return np.fromiter(found, np.intp)
+def _read_cache(files: dict[str, Path]) -> dict[str, NDArray[Any]]:
+    results = {}
+    for clip, path in files.items():
+        with suppress(FileNotFoundError, EOFError, ValueError):  # a power cut can leave a renamed file short
+            results[clip] = np.load(path, allow_pickle=False)
+    return results
 
 
 def listed(lines: Iterable[str], total: int, most: int = 20) -> list[str]:
-    """The first lines of a list of faults that may run into millions."""
-    first = [line for line, _ in zip(lines, range(most), strict=False)]
-    return first + [f"and {total - len(first):,} more"] * (total > len(first))
+    return abridge(lines, total, most)

@@ -1,4 +1,4 @@
-"""The names and the tables of an export folder."""
+"""Names the files of an export folder, and gives the columns of its tables."""
 
 from collections import Counter
 
@@ -50,15 +50,16 @@ def audio_file(clip: str) -> str:
 
 
 def replicate_name(number: int) -> str:
-    """The first replicate is the calibration subset itself, so that no reader pools them by accident."""
+    """Names a replicate. The first is the calibration subset itself, so that no reader pools them by accident."""
     return "calibration" if number == 1 else f"calibration_{number}"
 
 
 def clip_names(sides: pa.Table) -> list[str]:
-    """A name for each row: the side's id, with its role where the side has a row for each."""
+    """Names each row: by the side's id, with its role where the side has a row for each."""
     ids = sides["side"].to_pylist()
-    rows = Counter(ids)
-    return [
-        side if rows[side] == 1 else f"{side}-{'known' if known else 'questioned'}"
-        for side, known in zip(ids, sides["known"].to_pylist(), strict=True)
-    ]
+    rows_of_side = Counter(ids)
+    names = []
+    for side, known in zip(ids, sides["known"].to_pylist(), strict=True):
+        role = "known" if known else "questioned"
+        names.append(side if rows_of_side[side] == 1 else f"{side}-{role}")
+    return names

@@ -1,8 +1,8 @@
 """Reads an export folder. It needs no corpus and no key."""
 
-import os
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise, starmap
 from pathlib import Path
 from typing import Literal
 
@@ -34,7 +34,10 @@ class TrialRows:
 
 
 class Export:
-    """A clip is one row of a subset's table, and one audio file. Tables are checked as they are read."""
+    """An export's folder, whose files are checked as they are read.
+
+    A clip is one row of a subset's table, and one audio file.
+    """
 
     def __init__(self, folder: Path | str) -> None:
         self.folder = Path(folder)
@@ -52,114 +55,119 @@ class Export:
         return tuple(subset for subset in self.subsets if subset.startswith("calibration"))
 
     def sides(self, subset: str) -> pa.Table:
+        self._require_subset(subset)
         if subset not in self._sides:
-            self._sides[subset] = self._table(layout.sides_file(self._known(subset)))
+            self._sides[subset] = self._read_table(layout.sides_file(subset))
         return self._sides[subset]
 
     def clips(self, subset: str) -> list[str]:
-        """The name of each row of `sides(subset)`."""
+        """Names each row of `sides(subset)`."""
         return layout.clip_names(self.sides(subset))
 
     def true_rates(self, role: Role) -> set[int]:
-        """The sample rates that this end's clips make use of: resampling upward adds no bandwidth."""
-        tables = (sides.filter(sides[role]) for sides in map(self.sides, self.subsets))
-        return {rate for t in tables for rate in pc.min_element_wise(t["source_rate"], t["rate"]).to_pylist()}
+        """Gives the sample rates that this end's clips make use of: resampling upward adds no bandwidth."""
+        rates = set()
+        for sides in map(self.sides, self.subsets):
+            in_role = sides.filter(sides[role])
+            rates.update(pc.min_element_wise(in_role["source_rate"], in_role["rate"]).to_pylist())
+        return rates
 
     def trials(self, subset: str) -> pa.Table:
-        """The ids are dictionary columns, since there may be millions."""
-        if self._known(subset) == "reference":
+        """Reads a subset's trials. The ids are dictionary columns, since there may be millions."""
+        self._require_subset(subset)
+        if subset == "reference":
             raise BadInput("The reference subset has no trials.")
-        return self._table(layout.trials_file(subset), layout.TRIALS_SCHEMA.names[:4])
+        ids = [field.name for field in layout.TRIALS_SCHEMA if pa.types.is_dictionary(field.type)]
+        return self._read_table(layout.trials_file(subset), ids)
 
     def trial_rows(self, subset: str) -> TrialRows:
         trials, sides = self.trials(subset), self.sides(subset)
-
-        def rows(role: Role) -> NDArray[np.int32]:
-            able = np.flatnonzero(sides[role].to_numpy()).astype(np.int32)
-            ids = sides["side"].take(able).combine_chunks()
-            found = [
-                pc.index_in(chunk.dictionary, ids).take(chunk.indices).to_numpy()
-                for chunk in trials[f"{role}_side"].chunks
-            ]
-            return np.asarray(able[np.concatenate([np.zeros(0, np.int32), *found])])
-
         return TrialRows(
-            rows("known"), rows("questioned"), trials["same_speaker"].to_numpy(), trials["weight"].to_numpy()
+            known=_find_rows(trials, sides, "known"),
+            questioned=_find_rows(trials, sides, "questioned"),
+            same_speaker=trials["same_speaker"].to_numpy(),
+            weight=trials["weight"].to_numpy(),
         )
 
     def spans(self) -> pa.Table:
-        return self._table(layout.SPANS)
+        return self._read_table(layout.SPANS)
 
     def datasheet(self) -> str:
-        return self._checked(layout.DATASHEET).read_text(encoding="utf-8")
+        return self._check_file(layout.DATASHEET).read_text(encoding="utf-8")
 
     def audio_path(self, clip: str) -> Path:
-        self.require_audio()
-        if (name := layout.audio_file(clip)) not in self.manifest.files:
-            raise BadInput(f'{self.folder} has no audio named "{clip}".')
-        return self.folder / name
+        self._require_clip(clip)
+        return self.folder / layout.audio_file(clip)
 
     def samples(self, clip: str) -> tuple[NDArray[np.int16], int]:
-        """A clip's samples, and their rate."""
+        """Reads a clip's samples, and their rate."""
         import soundfile
 
-        samples, rate = soundfile.read(self._checked(self._audio_name(clip)), dtype="int16")
+        self._require_clip(clip)
+        samples, rate = soundfile.read(self._check_file(layout.audio_file(clip)), dtype="int16")
         return samples, rate
 
     def segments(self, clip: str) -> pa.Table:
-        """Where the clip's `kept` stretches came from, and which stretches are its party's `speech`."""
-        self.audio_path(clip)
-        table, places = self._segments
-        return table.slice(*places.get(clip, (0, 0)))
+        """Tells where the clip's `kept` stretches came from, and which stretches are its party's `speech`."""
+        self._require_clip(clip)
+        table, rows_of_clip = self._segments
+        return table[rows_of_clip.get(clip, slice(0))]
+
+    def speech_seconds(self, clip: str) -> list[tuple[float, float]]:
+        """Gives the party's own speech in the clip. No range crosses a span or a join."""
+        columns = self.segments(clip).select(["kind", "start", "end"]).to_pydict().values()
+        return [(start, end) for kind, start, end in zip(*columns, strict=True) if kind == "speech"]
 
     def speech(self, clip: str, rate: int) -> list[Range]:
-        """The party's own speech in the clip, in samples at `rate`. No range crosses a span or a join."""
-        rows = self.segments(clip).to_pylist()
-        return [(round(r["start"] * rate), round(r["end"] * rate)) for r in rows if r["kind"] == "speech"]
+        """Gives `speech_seconds` in samples at `rate`."""
+        return round_to_samples(self.speech_seconds(clip), rate)
 
     def require_audio(self) -> None:
         if not self.has_audio:
-            raise BadInput(f"{self.folder} has no audio. Export again with --audio.")
+            raise BadInput(f"{self.folder} has no audio.", "Export again with --audio.")
 
     def faults(self, progress: Progress = no_progress) -> list[str]:
-        """Each file that is not as the manifest says. Files added beside the export's own are no fault."""
+        """Names each file that is not as the manifest says. Files added beside the export's own are no fault."""
         names = list(self.manifest.files)
         faults = []
         with threads() as executor:
-            for done, fault in enumerate(bounded_map(self._fault, names, executor), 1):
-                faults += [fault] if fault else []
+            for done, fault in enumerate(bounded_map(self._find_fault, names, executor), 1):
+                if fault:
+                    faults.append(fault)
                 progress(done, len(names))
-        audio = self.folder / "audio"
-        found = sorted(f"audio/{entry.name}" for entry in os.scandir(audio)) if audio.is_dir() else []
-        strays = [name for name in found if name.endswith(".wav") and name not in self.manifest.files]
-        return faults + [f"{name} is not in the manifest" for name in strays]
+        audio = sorted(f"audio/{path.name}" for path in self.folder.glob("audio/*.wav"))
+        return faults + [
+            f"{name} is not in the manifest" for name in audio if name not in self.manifest.files
+        ]
 
     @cached_property
-    def _segments(self) -> tuple[pa.Table, dict[str, tuple[int, int]]]:
-        table = self._table(layout.SEGMENTS).combine_chunks()
-        counts = pc.value_counts(table["clip"])  # in order of appearance, and a clip's rows are together
-        sizes = counts.field("counts").to_numpy()
-        places = zip((np.cumsum(sizes) - sizes).tolist(), sizes.tolist(), strict=True)
-        return table, dict(zip(counts.field("values").to_pylist(), places, strict=True))
+    def _segments(self) -> tuple[pa.Table, dict[str, slice]]:
+        """The table of segments, and each clip's rows of it, which stand together."""
+        table = self._read_table(layout.SEGMENTS).combine_chunks()
+        clips, sizes = pc.value_counts(table["clip"]).flatten()  # in order of appearance
+        rows = starmap(slice, pairwise(accumulate(sizes.to_pylist(), initial=0)))
+        return table, dict(zip(clips.to_pylist(), rows, strict=True))
 
-    def _audio_name(self, clip: str) -> str:
-        return self.audio_path(clip).relative_to(self.folder).as_posix()
-
-    def _known(self, subset: str) -> str:
+    def _require_subset(self, subset: str) -> None:
         if subset not in self.subsets:
             raise BadInput(f'{self.folder} has no subset "{subset}". {did_you_mean(subset, self.subsets)}')
-        return subset
 
-    def _table(self, name: str, dictionaries: list[str] | None = None) -> pa.Table:
-        with pq.ParquetFile(self._checked(name), read_dictionary=dictionaries) as file:
+    def _require_clip(self, clip: str) -> None:
+        self.require_audio()
+        if layout.audio_file(clip) not in self.manifest.files:
+            raise BadInput(f'{self.folder} has no audio named "{clip}".')
+
+    def _read_table(self, name: str, dictionaries: list[str] | None = None) -> pa.Table:
+        with pq.ParquetFile(self._check_file(name), read_dictionary=dictionaries) as file:
             return file.read()
 
-    def _checked(self, name: str) -> Path:
-        if fault := self._fault(name):
+    def _check_file(self, name: str) -> Path:
+        fault = self._find_fault(name)
+        if fault:
             raise Damaged(f"{self.folder}: {fault}. Copy or export the folder again.")
         return self.folder / name
 
-    def _fault(self, name: str) -> str | None:
+    def _find_fault(self, name: str) -> str | None:
         if name not in self.manifest.files:
             return f"{name} is not in the manifest"
         if not (self.folder / name).is_file():
@@ -167,3 +175,17 @@ class Export:
         if file_sha256(self.folder / name) != self.manifest.files[name]:
             return f"{name} has changed since it was exported"
         return None
+
+
+def round_to_samples(seconds: list[tuple[float, float]], rate: int) -> list[Range]:
+    return [(round(start * rate), round(end * rate)) for start, end in seconds]
+
+
+def _find_rows(trials: pa.Table, sides: pa.Table, role: Role) -> NDArray[np.int32]:
+    """Finds one end of each trial among the rows for that role, since a side may have a row for each."""
+    rows_in_role = np.flatnonzero(sides[role].to_numpy()).astype(np.int32)
+    ids = sides["side"].take(rows_in_role).combine_chunks()
+    chunks = [
+        pc.index_in(chunk.dictionary, ids).take(chunk.indices) for chunk in trials[f"{role}_side"].chunks
+    ]
+    return np.asarray(rows_in_role[pa.chunked_array(chunks, pa.int32()).to_numpy()])

@@ -1,12 +1,12 @@
-"""The three kinds of speaker model. Each is small and picklable, and loads its weights in the worker."""
+"""Loads and runs a speaker model: the baseline, an ONNX file or a Python function."""
 
-import importlib.machinery
 import importlib.util
 import sys
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,30 +19,33 @@ from corpus.disk import file_sha256
 from corpus.errors import BadInput, CorpusError
 from corpus.models import baseline
 
-ModelKind = Literal["baseline", "onnx", "python"]
-
-_ONNX_RATE, _ONNX_BANDS = 16_000, 80
+_ONNX_RATE = 16_000
+_ONNX_BANDS = 80
 _LOADING = threading.Lock()
 
 
 @dataclass(frozen=True)
 class Model:
-    """`fingerprint` is the SHA-256 of the file at `path`: the weights, or the function's module."""
+    """Call it on speech. It is small and picklable, and loads its weights in the worker that first calls it.
 
-    kind: ModelKind
+    `fingerprint` is the SHA-256 of the file at `path`: the weights, or the function's module.
+    """
+
+    kind: Literal["baseline", "onnx", "python"]
     name: str
     fingerprint: str
     path: Path | None = None
 
     def __call__(self, speech: Samples, rate: int) -> NDArray[np.float32]:
         if self.kind == "baseline":
-            return baseline.statistics(speech, rate)
+            return baseline.measure_statistics(speech, rate)
         try:
-            result = self._function()(speech, rate)
-            # A tensor that tracks gradients, or lies on a GPU, does not convert by itself.
-            vector = np.asarray(
-                result.tolist() if hasattr(result, "tolist") else result, np.float32
-            ).squeeze()
+            with _LOADING:  # a cluster's worker has several threads
+                function = _load_function(self)
+            result = function(speech, rate)
+            if hasattr(result, "tolist"):  # a tensor with gradients, or on a GPU, does not convert by itself
+                result = result.tolist()
+            vector = np.asarray(result, np.float32).squeeze()
         except CorpusError:
             raise
         except (Exception, SystemExit) as error:
@@ -54,61 +57,60 @@ class Model:
             )
         return vector
 
-    def _function(self) -> Callable[[Samples, int], Any]:
-        with _LOADING:  # a cluster's worker has several threads
-            return _loaded(self)
-
 
 BASELINE = Model("baseline", "baseline", f"version {baseline.VERSION}")
 
 
 def load_model(name: str | Path) -> Model:
-    """From `baseline`, the path of an ONNX file, `module:function` or `path/to/file.py:function`."""
+    """Finds a model by `baseline`, the path of an ONNX file, `module:function` or `path/to/file.py:function`."""
     text = str(name)
     if text.casefold() == "baseline":
         return BASELINE
     module, _, function = text.rpartition(":")
     if module and function.isidentifier():
-        path = _source(module)
-        module = Path(module).stem if module.endswith(".py") else module
+        if module.endswith(".py"):
+            path = Path(module).absolute()
+            module = path.stem
+        else:
+            path = _find_module(module)
         return Model("python", f"{module}:{function}", file_sha256(path), path)
-    if (path := Path(text).absolute()).suffix.casefold() == ".onnx":
+    path = Path(text).absolute()
+    if path.suffix.casefold() == ".onnx":
         return Model("onnx", path.name, file_sha256(path), path)
-    hint = " For a file of embeddings, use `corpus score --embeddings`." * (
-        path.suffix in (".npz", ".parquet")
-    )
-    raise BadInput(f'"{text}" is not a model. Give baseline, an .onnx file or module:function.{hint}')
+    remedy = "Give baseline, an .onnx file or module:function."
+    if path.suffix in (".npz", ".parquet"):
+        remedy += " For a file of embeddings, use `corpus score --embeddings`."
+    raise BadInput(f'"{text}" is not a model.', remedy)
 
 
-def _source(module: str) -> Path:
-    """Found without importing it: libraries such as PyTorch do not survive the fork to the workers."""
-    if module.endswith(".py"):
-        return Path(module).absolute()
-    places: list[str] | None = [str(Path.cwd()), *sys.path]
+def _find_module(module: str) -> Path:
+    """Finds a module's file without importing it: libraries such as PyTorch do not survive the fork to the workers."""
+    package, *within = module.split(".")
     spec = None
-    if all(map(str.isidentifier, parts := module.split("."))):
-        spec = importlib.machinery.PathFinder.find_spec(parts[0], places) or importlib.util.find_spec(
-            parts[0]
+    if all(name.isidentifier() for name in (package, *within)):
+        spec = PathFinder.find_spec(package, [str(Path.cwd()), *sys.path]) or importlib.util.find_spec(
+            package
         )
-        for part in parts[1:]:
-            places = list(spec.submodule_search_locations or ()) if spec else []
-            spec = importlib.machinery.PathFinder.find_spec(part, places)
+    for name in within:
+        if spec:
+            spec = PathFinder.find_spec(name, list(spec.submodule_search_locations or ()))
     if not (spec and spec.has_location and spec.origin):
         raise BadInput(f'There is no module "{module}" in the working folder, or installed.')
     return Path(spec.origin)
 
 
 @lru_cache(maxsize=1)
-def _loaded(model: Model) -> Callable[[Samples, int], Any]:
+def _load_function(model: Model) -> Callable[[Samples, int], Any]:
     assert model.path is not None
     if file_sha256(model.path) != model.fingerprint:
         raise BadInput(f"{model.path} is not the same file on every worker, or has just changed.")
-    return _onnx(model.path) if model.kind == "onnx" else _python(model.name, model.path)
+    return _load_onnx(model.path) if model.kind == "onnx" else _load_python(model.name, model.path)
 
 
-def _python(name: str, path: Path) -> Callable[[Samples, int], Any]:
+def _load_python(name: str, path: Path) -> Callable[[Samples, int], Any]:
     module, function = name.split(":")
-    root = path.parents[module.count(".") + (path.name == "__init__.py")]
+    package_or_file = path.parent if path.name == "__init__.py" else path
+    root = package_or_file.parents[module.count(".")]
     if str(root) not in sys.path:
         sys.path.append(str(root))
     # Run afresh, and not taken from `sys.modules`: a cluster's worker may hold an earlier version.
@@ -117,13 +119,14 @@ def _python(name: str, path: Path) -> Callable[[Samples, int], Any]:
     loaded = importlib.util.module_from_spec(spec)
     sys.modules.setdefault(module, loaded)
     spec.loader.exec_module(loaded)
-    if not callable(call := getattr(loaded, function, None)):
+    call = getattr(loaded, function, None)
+    if not callable(call):
         raise BadInput(f'{path} has no function "{function}".')
     return lambda speech, rate: call(speech.astype(np.float32) / 32768, rate)
 
 
-def _onnx(path: Path) -> Callable[[Samples, int], Any]:
-    """WeSpeaker's convention: Kaldi's filter bank of samples on the 16-bit scale, less its mean."""
+def _load_onnx(path: Path) -> Callable[[Samples, int], Any]:
+    """Feeds the model as WeSpeaker does: Kaldi's filter bank of samples on the 16-bit scale, less its mean."""
     try:
         import kaldi_native_fbank as kaldi
         import onnxruntime
@@ -140,8 +143,10 @@ def _onnx(path: Path) -> Callable[[Samples, int], Any]:
             f"of (batch, frames, {_ONNX_BANDS}). Wrap other models in a Python function."
         )
     options = kaldi.FbankOptions()
-    options.frame_opts.samp_freq, options.frame_opts.dither = _ONNX_RATE, 0
-    options.frame_opts.window_type, options.mel_opts.num_bins = "hamming", _ONNX_BANDS
+    options.frame_opts.samp_freq = _ONNX_RATE
+    options.frame_opts.dither = 0
+    options.frame_opts.window_type = "hamming"
+    options.mel_opts.num_bins = _ONNX_BANDS
 
     def run(speech: Samples, rate: int) -> Any:
         bank = kaldi.OnlineFbank(options)

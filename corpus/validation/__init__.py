@@ -1,1 +1,1 @@
-"""From an export and scores to calibrated likelihood ratios."""
+"""Takes an export to embeddings, scores and calibrated likelihood ratios, and reports how good they are."""

@@ -1,4 +1,4 @@
-"""Intervals by resampling speakers. Trials that share a speaker are not independent, so they go together."""
+"""Finds intervals by resampling speakers. Trials that share a speaker are not independent, so they go together."""
 
 import math
 from dataclasses import dataclass
@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from corpus.validation.metrics import Hull, checked_weights, softplus, split_one
+from corpus.arrays import Floats
+from corpus.validation.metrics import Hull, check_weights, softplus, split_classes
 from corpus.validation.pairs import Pairs
 
 RESAMPLES = 1000
-_CELLS = 2**22
+_NUMBERS_IN_BATCH = 2**22
 
 
 @dataclass(frozen=True)
@@ -38,28 +39,40 @@ def bootstrap(
 ) -> Intervals:
     """Draws speakers with replacement. A trial counts once for each draw of its speaker, or for each
     combination of draws of its two. The natural-log likelihood ratios are not calibrated again."""
-    values, pairs = np.asarray(llrs, np.float64), Pairs.of(known_speaker, questioned_speaker)
-    same = pairs.same_speaker
-    targets = np.unique(split_one(values, same, weights)[0].scores)
-    mass = np.ones(len(same)) if weights is None else checked_weights(weights, len(same))
-    # Rows: each class's mass in the bins of `Hull.of`, and then its cost. Columns: pairs of speakers.
-    bins, half = np.searchsorted(targets, values, "right"), len(targets) + 2
-    table = sparse.csc_array((mass, (bins + half * ~same, pairs.of_trial)), (2 * half, len(pairs)))
-    costs = pairs.total(mass * softplus(np.where(same, -values, values))) / (2 * math.log(2))
-    places = np.where(pairs.own, half, 2 * half) - 1, np.arange(len(pairs))
-    table = table + sparse.csc_array((costs, places), table.shape)
-
-    random, speakers = np.random.default_rng(seed), len(pairs.speakers)
-    batch = int(np.clip(_CELLS // max(table.shape), 1, resamples))
+    pairs = Pairs.from_trials(known_speaker, questioned_speaker)
+    by_pair = _tabulate_pairs(np.asarray(llrs, np.float64), pairs, weights)
+    random = np.random.default_rng(seed)
+    speakers = len(pairs.speakers)
+    batch = int(np.clip(_NUMBERS_IN_BATCH // max(by_pair.shape), 1, resamples))
     figures: list[tuple[float, ...]] = []
     while len(figures) < resamples:
         draws = random.multinomial(speakers, np.full(speakers, 1 / speakers), batch).T.astype(np.float64)
         repeats = draws[pairs.first] * draws[pairs.second]
-        repeats[pairs.own] = draws[pairs.first[pairs.own]]
-        for drawn in np.asarray(table @ repeats).T.reshape(batch, 2, half):
-            if (totals := drawn[:, :-1].sum(axis=1, keepdims=True)).all():  # else a class was not drawn
-                shares = drawn / totals
-                hull, cost = Hull.pooling(shares[0, :-1], shares[1, :-1]), shares[:, -1].sum()
-                figures.append((hull.eer, cost, hull.cllr_min))
+        repeats[pairs.one_speaker] = draws[pairs.first[pairs.one_speaker]]
+        for by_class in np.asarray(by_pair @ repeats).T.reshape(batch, 2, -1):
+            class_weights = by_class[:, :-1].sum(axis=1, keepdims=True)
+            if class_weights.all():  # or else a class was not drawn
+                same, different = by_class / class_weights
+                hull = Hull.from_bins(same[:-1], different[:-1])
+                figures.append((hull.eer, same[-1] + different[-1], hull.cllr_min))
     low, high = np.percentile(figures[:resamples], [2.5, 97.5], axis=0).tolist()
     return Intervals(*zip(low, high, strict=True))
+
+
+def _tabulate_pairs(llrs: Floats, pairs: Pairs, weights: ArrayLike | None) -> sparse.csc_array:
+    """Sums up each pair of speakers in a column, so that a resample is one matrix product.
+
+    The first half of the rows is for same-speaker trials, and the second for the others. Each half holds the
+    weight in each bin of `Hull.from_classes`, and then the trials' part of Cllr.
+    """
+    same = pairs.same_speaker
+    same_class, _ = split_classes(llrs, same, weights)
+    weights = check_weights(weights, len(same))
+    edges = np.unique(same_class.scores)
+    half = len(edges) + 2
+    shape = 2 * half, len(pairs)
+    bin_rows = np.where(same, 0, half) + np.searchsorted(edges, llrs, "right")
+    cost_rows = np.where(pairs.one_speaker, 0, half) + half - 1
+    costs = pairs.sum_by_pair(weights * softplus(np.where(same, -llrs, llrs))) / (2 * math.log(2))
+    binned = sparse.csc_array((weights, (bin_rows, pairs.of_trial)), shape)
+    return binned + sparse.csc_array((costs, (cost_rows, np.arange(len(pairs)))), shape)

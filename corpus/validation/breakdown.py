@@ -1,166 +1,200 @@
-"""Finds the sides and speakers whose trials behave as they would under a wrong attribution."""
+"""Breaks the test trials down by speaker and by condition, and finds what behaves like a wrong attribution."""
 
 from collections.abc import Iterator
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
-from corpus.arrays import Flags, Floats, Indices
+from corpus.arrays import Floats, Indices
+from corpus.dataset.reader import Role
 from corpus.errors import BadInput, did_you_mean
 from corpus.fields.declarations import Fields
 from corpus.validation.metrics import LN10
-from corpus.validation.pairs import numbered, pair_weights
-from corpus.validation.results import Doubt, Figures, Group, Size, Speaker
+from corpus.validation.pairs import number_speakers, pair_weights
+from corpus.validation.results import Figures, Group, Size, Speaker, SuspectAttribution
 from corpus.validation.trials import Trials
 
 MOST_GROUPS = 400
-_MOST_PLAIN_NUMBERS = 6
-_ROLES = ("known", "questioned")
+MISLEADING_BY = 1.0
+"""In log10 LR: where `limited` support ends."""
+_USUAL_FIELDS = ("sex", "language", "noise")
+_FEW_VALUES = 6
 
 
-def by_speaker(
-    llrs: ArrayLike, known_speaker: ArrayLike, questioned_speaker: ArrayLike, weights: ArrayLike | None = None
-) -> tuple[Speaker, ...]:
-    """Each speaker's own trials, against the different-speaker trials with them at either end."""
-    speakers, known, questioned = numbered(known_speaker, questioned_speaker)
-    values, same = np.asarray(llrs, np.float64), known == questioned
-    trials = np.append(np.arange(len(same)), np.flatnonzero(~same))
-    found = []
-    for speaker, places in members(np.append(known, questioned[~same])):
-        chosen = trials[places]
-        own = int(same[chosen].sum())
-        mass = None if weights is None else np.asarray(weights)[chosen]
-        figures = Figures.of(values[chosen], same[chosen], mass) if 0 < own < len(chosen) else None
-        found.append(Speaker(str(speakers[speaker]), own, len(chosen) - own, figures))
-    return tuple(found)
+def measure_speakers(trials: Trials, llrs: Floats, weights: Floats | None) -> tuple[Speaker, ...]:
+    """Measures each speaker's own trials against the different-speaker trials with them at either end."""
+    names, known, questioned = number_speakers(trials.known_speaker, trials.questioned_speaker)
+    # A different-speaker trial is listed twice: for its known speaker, and for its questioned one.
+    listed_trials = np.append(np.arange(len(trials)), np.flatnonzero(~trials.same))
+    listed_speakers = np.append(known, questioned[~trials.same])
+    speakers = []
+    for speaker, positions in _group_positions(listed_speakers).items():
+        chosen = listed_trials[positions]
+        same = trials.same[chosen]
+        figures = None
+        if same.any() and not same.all():
+            figures = Figures.measure(llrs[chosen], same, None if weights is None else weights[chosen])
+        speakers.append(Speaker(str(names[speaker]), int(same.sum()), int((~same).sum()), figures))
+    return tuple(speakers)
 
 
-def by_fields(
-    trials: Trials, llrs: Floats, by: str, fields: Fields, weighted: bool = True
+def choose_fields(trials: Trials) -> list[str]:
+    """Chooses the fields to break down by when none is asked for: the usual ones, where they vary."""
+    sides = trials.used
+    return [name for name in _USUAL_FIELDS if name in sides and 1 < sides[name].nunique() <= _FEW_VALUES]
+
+
+def measure_groups(
+    trials: Trials, llrs: Floats, by: str, fields: Fields, weighted: bool
 ) -> tuple[Group, ...]:
-    """`by` is as in `language`, `language,noise` or `questioned.noise`. Each group is weighted anew."""
-    known, questioned = (_labels(trials.used, by, role).reindex(trials.sides.index) for role in _ROLES)
+    """Measures the trials between each two values of `by`, as in `language`, `language,noise` or `questioned.noise`.
+
+    Each group is weighted anew. Groups that mirror each other are also measured pooled.
+    """
+    labels = {role: _label_sides(trials.used, by, role) for role in trials.ends}
     declared = [value for field in fields if field.name in by.casefold() for value in field.values]
-    both = sorted(pd.concat([known, questioned]).dropna().unique(), key=partial(_rank, declared))
-    left, right = (pd.Index(both).get_indexer(pd.Index(labels)) for labels in (known, questioned))
-    cells = dict(members(left[trials.known] * len(both) + right[trials.questioned]))
+    names = pd.Index(sorted(pd.concat(labels).unique(), key=partial(_rank_label, declared)))
+    known, questioned = (
+        names.get_indexer(pd.Index(labels[role].reindex(trials.sides.index)))[rows]
+        for role, rows in trials.ends.items()
+    )
+    cells = {
+        divmod(code, len(names)): chosen
+        for code, chosen in _group_positions(known * len(names) + questioned).items()
+    }
     if len(cells) > MOST_GROUPS:
         raise BadInput(f'"{by}" gives {len(cells):,} groups of trials, and the limit is {MOST_GROUPS}.')
-    speakers, _ = pd.factorize(trials.sides["speaker"])
-    sides, _ = pd.factorize(trials.sides["side"])
+    speaker_of_row, _ = pd.factorize(trials.sides["speaker"])
+    side_of_row, _ = pd.factorize(trials.sides["side"])
 
-    def group(cell: int, chosen: Indices, pooled: bool = False) -> Group:
-        ends, same = np.stack([trials.known[chosen], trials.questioned[chosen]]), trials.same[chosen]
-        weights = pair_weights(*speakers[ends]) if weighted else np.ones(len(chosen))
-        people, files = (int(np.count_nonzero(np.bincount(ids[ends.ravel()]))) for ids in (speakers, sides))
-        size = Size(people, files, int(same.sum()), int((~same).sum()))
-        labels = both[cell // len(both)], both[cell % len(both)]
+    def measure(row: int, column: int, chosen: Indices, pooled: bool) -> Group:
+        ends = np.stack([trials.known[chosen], trials.questioned[chosen]])
+        speakers = speaker_of_row[ends]
+        same = trials.same[chosen]
+        weights = pair_weights(speakers[0], speakers[1]) if weighted else np.ones(len(chosen))
+        size = Size(
+            _count_distinct(speakers), _count_distinct(side_of_row[ends]), int(same.sum()), int((~same).sum())
+        )
         if same.any() and not same.all():
-            return Group(*labels, size, Figures.of(llrs[chosen], same, weights), pooled=pooled)
-        return Group(*labels, size, None, _misleading(llrs[chosen], same, weights), pooled)
+            return Group(
+                names[row], names[column], size, Figures.measure(llrs[chosen], same, weights), None, pooled
+            )
+        misleading = np.average(np.where(same, llrs[chosen] < 0, llrs[chosen] > 0), weights=weights)
+        return Group(names[row], names[column], size, None, float(misleading), pooled)
 
-    groups = [group(cell, chosen) for cell, chosen in cells.items()]
-    for cell, chosen in cells.items():
-        if (mirror := cell % len(both) * len(both) + cell // len(both)) > cell and mirror in cells:
-            groups.append(group(cell, np.append(chosen, cells[mirror]), pooled=True))
+    groups = [measure(row, column, chosen, pooled=False) for (row, column), chosen in cells.items()]
+    for (row, column), chosen in cells.items():
+        if row < column and (column, row) in cells:
+            groups.append(measure(row, column, np.append(chosen, cells[column, row]), pooled=True))
     return tuple(groups)
 
 
-def members(codes: Indices) -> Iterator[tuple[int, Indices]]:
-    """Each code that occurs, in order, with its places."""
-    order = np.argsort(codes.astype(np.min_scalar_type(codes.max(initial=0))), kind="stable")
+def find_suspect_attributions(subset: str, trials: Trials, llrs: Floats) -> list[SuspectAttribution]:
+    """Finds the sides and speakers whose trials behave as they would under a wrong attribution."""
+    log10_lrs = llrs / LN10
+    alike = max(MISLEADING_BY, float(np.quantile(log10_lrs[trials.same], 0.25)))
+    sides = list(_find_suspect_sides(subset, trials, log10_lrs, alike))
+    explained = {suspect.speaker for suspect in sides}
+    speakers = _find_suspect_speakers(subset, trials, log10_lrs, alike)
+    return sides + [suspect for suspect in speakers if suspect.resembles or suspect.speaker not in explained]
+
+
+def _find_suspect_sides(
+    subset: str, trials: Trials, log10_lrs: Floats, alike: float
+) -> Iterator[SuspectAttribution]:
+    """Finds the sides whose same-speaker trials all mislead, most of them by more than `MISLEADING_BY`."""
+    side_of_row, side_names = pd.factorize(trials.sides["side"])
+    speaker_of_row, speaker_names = pd.factorize(trials.sides["speaker"])
+    speaker_of_side = np.zeros(len(side_names), np.intp)
+    speaker_of_side[side_of_row] = speaker_of_row
+    known, questioned = side_of_row[trials.known], side_of_row[trials.questioned]
+
+    own_lrs = pd.Series(np.tile(log10_lrs[trials.same], 2))
+    by_side = own_lrs.groupby(np.append(known[trials.same], questioned[trials.same])).agg(
+        ["size", "median", "max"]
+    )
+    misleads = (by_side["max"] < 0) & (by_side["median"] < -MISLEADING_BY)
+    with_a_sound_side = set(speaker_of_side[by_side.index[~misleads]])
+    for side, size, median, _ in by_side[misleads].itertuples():
+        speaker = speaker_of_side[side]
+        if speaker not in with_a_sound_side:  # then the trials cannot tell which side is wrong
+            continue
+        with_others = ~trials.same & ((known == side) | (questioned == side))
+        other_sides = np.where(known == side, questioned, known)[with_others]
+        medians = pd.Series(log10_lrs[with_others]).groupby(speaker_of_side[other_sides]).median()
+        resembles = (
+            str(speaker_names[medians.index[int(medians.argmax())]]) if medians.max() >= alike else None
+        )
+        yield SuspectAttribution(
+            "side", subset, speaker_names[speaker], size, median, side_names[side], resembles
+        )
+
+
+def _find_suspect_speakers(
+    subset: str, trials: Trials, log10_lrs: Floats, alike: float
+) -> Iterator[SuspectAttribution]:
+    """Finds a speaker whose own trials mostly mislead, and two speakers whose trials mostly reach `alike`."""
+    speaker_of_row, names = pd.factorize(trials.sides["speaker"])
+    known, questioned = speaker_of_row[trials.known], speaker_of_row[trials.questioned]
+    pair = np.minimum(known, questioned) * len(names) + np.maximum(known, questioned)
+    by_pair = pd.Series(log10_lrs).groupby(pair).agg(["size", "median"])
+    for key, size, median in by_pair.itertuples():
+        one, other = divmod(key, len(names))
+        if one == other and median < -MISLEADING_BY:
+            yield SuspectAttribution("speaker", subset, names[one], size, median)
+        elif one != other and median >= alike:
+            yield SuspectAttribution("two speakers", subset, names[one], size, median, resembles=names[other])
+
+
+def _group_positions(codes: Indices) -> dict[int, Indices]:
+    """Gives each code that occurs, in order, with its positions."""
+    narrow = codes.astype(np.min_scalar_type(codes.max()))  # so that numpy can use its radix sort
+    order = np.argsort(narrow, kind="stable")
     starts = np.flatnonzero(np.diff(codes[order], prepend=-1))
-    return zip(codes[order[starts]].tolist(), np.split(order, starts[1:]), strict=False)
+    return dict(zip(codes[order[starts]].tolist(), np.split(order, starts[1:]), strict=True))
 
 
-def _rank(declared: list[str], label: str) -> list[tuple[int, str]]:
-    """Choices go in their declared order, whole numbers by size, and the rest by the alphabet."""
-    return [
-        (declared.index(part) if part in declared else int(part) if part.isdecimal() else len(declared), part)
-        for part in label.split(", ")
-    ]
+def _count_distinct(codes: Indices) -> int:
+    return int(np.count_nonzero(np.bincount(codes.ravel())))
 
 
-def _misleading(llrs: Floats, same: Flags, weights: Floats) -> float:
-    return float(np.average(np.where(same, llrs < 0, llrs > 0), weights=weights))
+def _rank_label(declared: list[str], label: str) -> list[tuple[int, str]]:
+    """Puts choices in their declared order, whole numbers by size, and the rest by the alphabet."""
+    ranks = []
+    for value in label.split(", "):
+        if value in declared:
+            ranks.append((declared.index(value), value))
+        elif value.isdecimal():
+            ranks.append((int(value), value))
+        else:
+            ranks.append((len(declared), value))
+    return ranks
 
 
-def _labels(sides: pd.DataFrame, by: str, role: str) -> "pd.Series[str]":
-    parts = []
+def _label_sides(sides: pd.DataFrame, by: str, role: Role) -> "pd.Series[str]":
+    """Labels each side with the values that `by` names for this end of a trial."""
+    columns = []
     for term in by.split(","):
-        end, _, name = "_".join(term.casefold().replace("-", " ").split()).rpartition(".")
-        if end and end not in _ROLES:
+        words = term.casefold().replace("-", " ").split()
+        end, _, name = "_".join(words).rpartition(".")
+        if end not in ("", "known", "questioned"):
             raise BadInput(f'"{term}": only known. or questioned. can come before a field.')
         if name not in sides.columns:
             raise BadInput(f'The export has no field "{name}". {did_you_mean(name, sides.columns)}')
-        if end in ("", role):
-            parts.append(_values(sides[name], sides[role] if end else None))
-    if not parts:
+        if not end:
+            columns.append(_label_values(sides[name], sides[name]))
+        elif end == role:
+            columns.append(_label_values(sides[name], sides[name][sides[role]]))
+    if not columns:
         return pd.Series("any", sides.index)
-    return reduce(lambda left, right: left + ", " + right, parts)
+    return pd.Series([", ".join(values) for values in zip(*columns, strict=True)], sides.index)
 
 
-def _values(column: "pd.Series[float]", among: "pd.Series[bool] | None") -> "pd.Series[str]":
-    """A measure is cut into thirds, by the sides that can stand at this end."""
-    if pd.api.types.is_float_dtype(column) and column.nunique() > _MOST_PLAIN_NUMBERS:
-        low, high = (
-            float(f"{edge:.3g}")
-            for edge in (column if among is None else column[among]).quantile([1 / 3, 2 / 3])
-        )
-        texts = np.select(
-            [column <= low, column <= high, column > high],
-            [f"lower (up to {low:g})", f"middle ({low:g} to {high:g})", f"upper (over {high:g})"],
-            "missing",
-        )
-        return pd.Series(texts, column.index)
-    return column.convert_dtypes().astype("string").fillna("missing")
-
-
-MISLEADING_BY = 1.0
-"""In log10 LR: where `limited` support ends."""
-
-
-def doubts(subset: str, trials: Trials, llrs: Floats) -> list[Doubt]:
-    """A side, if all its same-speaker trials mislead, and most by more than `MISLEADING_BY`. A speaker, if
-    most of theirs do so and no one side accounts for it. Two speakers, if most of their trials together
-    reach the lower quartile of the same-speaker trials."""
-    side, side_names = pd.factorize(trials.sides["side"])
-    speaker, names = pd.factorize(trials.sides["speaker"])
-    speaker_of = np.zeros(len(side_names), np.intp)
-    speaker_of[side] = speaker
-    log10, (known, questioned) = llrs / LN10, (side[end] for end in (trials.known, trials.questioned))
-    alike = max(MISLEADING_BY, float(np.quantile(log10[trials.same], 0.25)))
-    same, found = trials.same, []
-
-    own = pd.Series(np.tile(log10[same], 2)).groupby(np.append(known[same], questioned[same]))
-    by_side = own.agg(["size", "median", "max"])
-    odd = by_side[(by_side["max"] < 0) & (by_side["median"] < -MISLEADING_BY)]
-    # Where every side of a speaker is odd, the trials cannot tell which is wrong.
-    sound = set(speaker_of[by_side.index.difference(odd.index)])
-    explained = set()
-    for place, size, median in zip(odd.index, odd["size"], odd["median"], strict=True):
-        if speaker_of[place] in sound:
-            met = ~same & ((known == place) | (questioned == place))
-            others = pd.Series(log10[met]).groupby(speaker_of[known[met] + questioned[met] - place]).median()
-            resembles = (
-                str(names[others.index.to_numpy()[others.argmax()]]) if others.max() >= alike else None
-            )
-            found.append(
-                Doubt("side", subset, names[speaker_of[place]], size, median, side_names[place], resembles)
-            )
-            explained.add(speaker_of[place])
-
-    left, right = speaker_of[known], speaker_of[questioned]
-    pairs = pd.Series(log10).groupby(np.minimum(left, right) * len(names) + np.maximum(left, right))
-    by_pair = pairs.agg(["size", "median"])
-    twice = by_pair.index % (len(names) + 1) == 0
-    by_pair = by_pair[np.where(twice, by_pair["median"] < -MISLEADING_BY, by_pair["median"] >= alike)]
-    for key, size, median in zip(by_pair.index, by_pair["size"], by_pair["median"], strict=True):
-        one, other = divmod(key, len(names))
-        if one != other:
-            found.append(Doubt("two speakers", subset, names[one], size, median, resembles=names[other]))
-        elif one not in explained:
-            found.append(Doubt("speaker", subset, names[one], size, median))
-    return found
+def _label_values(column: "pd.Series[float]", basis: "pd.Series[float]") -> list[str]:
+    """Gives the values as text. A measure is cut into the thirds of `basis` instead."""
+    if not pd.api.types.is_float_dtype(column) or column.nunique() <= _FEW_VALUES:
+        return column.convert_dtypes().astype("string").fillna("missing").tolist()
+    low, high = (float(f"{edge:.3g}") for edge in basis.quantile([1 / 3, 2 / 3]))
+    thirds = [f"lower (up to {low:g})", f"middle ({low:g} to {high:g})", f"upper (over {high:g})"]
+    return list(np.select([column <= low, column <= high, column > high], thirds, "missing").tolist())

@@ -1,4 +1,4 @@
-"""What made a set of embeddings or scores. It travels in their files, and ends up in the report."""
+"""Records what made a set of embeddings or scores. That travels in their files, and ends up in the report."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,14 +13,12 @@ from corpus.dataset.reader import Export
 from corpus.disk import file_sha256, whole_file
 from corpus.errors import BadInput, Damaged
 
-MIN_SPEECH = 2.0
-"""Seconds. Below it a side gets no embedding: silence embeds alike, and would pass for one speaker."""
-_KEY = b"forensic-corpus"
+_SYSTEM_KEY = b"forensic-corpus"
 
 
 @dataclass(frozen=True)
 class System:
-    """`kind` is a model's, or `embeddings` or `scores` for a file from elsewhere."""
+    """A speaker recognition system. `kind` is a model's, or `embeddings` or `scores` for a file from elsewhere."""
 
     kind: Literal["baseline", "onnx", "python", "embeddings", "scores"]
     name: str
@@ -35,25 +33,28 @@ class System:
     snorm: bool = False
 
     def require_from(self, export: Export, path: Path, command: str) -> None:
+        """Refuses a file that was made from another export, and names the command that makes it anew."""
         if self.export != export_digest(export):
             raise BadInput(f"{path} was made from another export. Run `corpus {command}` again.")
 
 
 def export_digest(export: Export) -> str:
+    """Hashes the manifest, which lists the hash of every other file."""
     return file_sha256(export.folder / MANIFEST)
 
 
-def write_table(table: pa.Table, system: System, path: Path) -> None:
-    metadata = (table.schema.metadata or {}) | {_KEY: TypeAdapter(System).dump_json(system)}
+def write_with_system(table: pa.Table, system: System, path: Path) -> None:
+    """Writes a Parquet file whose metadata describes the system."""
+    metadata = (table.schema.metadata or {}) | {_SYSTEM_KEY: TypeAdapter(System).dump_json(system)}
     with whole_file(path) as partial:
         pq.write_table(table.replace_schema_metadata(metadata), partial)
 
 
-def system_of(path: Path) -> System | None:
-    """None for any file that `write_table` did not write."""
+def read_system(path: Path) -> System | None:
+    """Reads the system that a file describes, or gives None if `write_with_system` did not write it."""
     with path.open("rb") as file:
         try:
-            described = (pq.read_schema(file).metadata or {}).get(_KEY)
+            described = (pq.read_schema(file).metadata or {}).get(_SYSTEM_KEY)
             return TypeAdapter(System).validate_json(described) if described else None
         except pa.ArrowException:
             return None

@@ -1,17 +1,21 @@
-"""What a reader must know before relying on a validation's figures."""
+"""Holds a validation's results, and lists the cautions that a reader needs before relying on them.
+
+The fields of these classes are the keys of metrics.json, in their order.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from numpy.typing import ArrayLike
+import numpy as np
 
+from corpus.arrays import Flags, Floats
 from corpus.dataset.manifest import Manifest
 from corpus.errors import count
 from corpus.subsets.selection import FEW_SPEAKERS
 from corpus.validation.bootstrap import Intervals
 from corpus.validation.calibration import Calibration
-from corpus.validation.metrics import Hull, cross_entropy, split_one
+from corpus.validation.metrics import Hull, measure_cross_entropy, split_classes
 from corpus.validation.provenance import System
 
 Range = tuple[float, float]
@@ -19,7 +23,7 @@ Range = tuple[float, float]
 
 @dataclass(frozen=True)
 class Figures:
-    """Rates are fractions. An LR is misleading when it lies on the wrong side of 1."""
+    """How good some likelihood ratios are. Rates are fractions, and an LR misleads on the wrong side of 1."""
 
     eer: float
     cllr: float
@@ -30,15 +34,18 @@ class Figures:
     intervals: Intervals | None = None
 
     @classmethod
-    def of(cls, llrs: ArrayLike, same_speaker: ArrayLike, weights: ArrayLike | None) -> "Figures":
-        same, different = split_one(llrs, same_speaker, weights)
-        hull, cost = Hull.of(same, different), cross_entropy(same, different)
-        misleading = (
-            float(trials.weighted((sign * trials.scores < 0).astype(float)).sum()) / trials.mass
-            for trials, sign in ((same, 1), (different, -1))
+    def measure(cls, llrs: Floats, same_speaker: Flags, weights: Floats | None) -> "Figures":
+        same, different = split_classes(llrs, same_speaker, weights)
+        hull = Hull.from_classes(same, different)
+        cllr = measure_cross_entropy(same, different)
+        return cls(
+            eer=hull.eer,
+            cllr=cllr,
+            cllr_min=hull.cllr_min,
+            cllr_cal=max(cllr - hull.cllr_min, 0),
+            misleading_same_speaker=same.average((same.scores < 0).astype(np.float64)),
+            misleading_different_speaker=different.average((different.scores > 0).astype(np.float64)),
         )
-        least = hull.cllr_min
-        return cls(hull.eer, cost, least, max(cost - least, 0), next(misleading), next(misleading))
 
 
 @dataclass(frozen=True)
@@ -52,7 +59,7 @@ class Size:
 
 @dataclass(frozen=True)
 class Speaker:
-    """Over the trials with this speaker at either end. `figures` needs both kinds."""
+    """The trials with one speaker at either end. There are `figures` only if both classes occur."""
 
     speaker: str
     same_speaker_trials: int
@@ -69,13 +76,13 @@ class Group:
     size: Size
     figures: Figures | None
     misleading: float | None = None
-    """Where there is only one kind of trial, the share of it that misleads."""
+    """Where only one class occurs, the share of it that misleads."""
     pooled: bool = False
 
 
 @dataclass(frozen=True)
-class Doubt:
-    """Something to listen to again. `median_log10_lr` is over the trials that raise the doubt."""
+class SuspectAttribution:
+    """A side or speaker to listen to again. `trials` and `median_log10_lr` are of the trials that point to it."""
 
     kind: Literal["side", "speaker", "two speakers"]
     subset: str
@@ -96,12 +103,13 @@ class Doubt:
 
 @dataclass(frozen=True)
 class Results:
-    """`calibration` gives natural logarithms. After cross-validation it is the fit on all test trials."""
+    """Everything that the validation report states."""
 
     systems: tuple[System, ...]
     method: Literal["calibration subset", "cross-validation"]
     weighting: Literal["speaker pairs", "none"]
     calibration: Calibration
+    """What a case is calibrated by. After cross-validation it is the fit on all test trials."""
     folds: int
     separated_folds: int
     sizes: dict[str, Size]
@@ -113,12 +121,12 @@ class Results:
     speech_ranges: dict[str, Range]
     """The least and the most net speech in seconds, of known and of questioned test sides."""
     each_system: tuple[Figures, ...]
-    """Of those that were fused, each calibrated alone."""
+    """The figures of each fused system, calibrated alone."""
     replicates: dict[str, Figures]
     """The test trials under each replicate of the calibration subset."""
     groups: dict[str, tuple[Group, ...]]
     speakers: tuple[Speaker, ...]
-    doubts: tuple[Doubt, ...]
+    doubts: tuple[SuspectAttribution, ...]
     cautions: tuple[str, ...]
     seed: int
     resamples: int
@@ -130,13 +138,11 @@ class Results:
         return self.unweighted if self.weighting == "none" else self.weighted
 
 
-def cautions(results: Results, manifest: Manifest) -> Iterator[str]:
-    yield from _of_outcome(results)
-    yield from _of_systems(results)
-    yield from _of_selection(results, manifest)
+def list_cautions(results: Results, manifest: Manifest) -> list[str]:
+    return [*_check_outcome(results), *_check_systems(results), *_check_selection(results, manifest)]
 
 
-def _of_outcome(results: Results) -> Iterator[str]:
+def _check_outcome(results: Results) -> Iterator[str]:
     figures = results.headline
     if figures.cllr >= 1:
         yield "Cllr is 1 or more: these likelihood ratios are no better than none, and must not be reported."
@@ -150,7 +156,7 @@ def _of_outcome(results: Results) -> Iterator[str]:
         )
 
 
-def _of_systems(results: Results) -> Iterator[str]:
+def _check_systems(results: Results) -> Iterator[str]:
     for system in results.systems:
         if system.kind == "baseline":
             yield "The baseline is a small MFCC model for trying out this procedure. It is not a casework system."
@@ -170,7 +176,7 @@ def _of_systems(results: Results) -> Iterator[str]:
         yield "The slope is negative: lower scores favour the same speaker. That is right only for distances."
 
 
-def _of_selection(results: Results, manifest: Manifest) -> Iterator[str]:
+def _check_selection(results: Results, manifest: Manifest) -> Iterator[str]:
     for subset, size in results.sizes.items():
         if size.left_out:
             total = size.left_out + size.same_speaker_trials + size.different_speaker_trials
@@ -180,9 +186,8 @@ def _of_selection(results: Results, manifest: Manifest) -> Iterator[str]:
     rules = manifest.request.get("trials", {})
     if rules.get("same_day"):
         yield "Same-speaker trials may be from a single day, which flatters a system."
-    if "sex" not in map(str.casefold, rules.get("same", ["sex"])) and "sex" not in manifest.request.get(
-        "population", {}
-    ):
+    matched_on_sex = "sex" in map(str.casefold, rules.get("same", ["sex"]))
+    if not matched_on_sex and "sex" not in manifest.request.get("population", {}):
         yield "Different-speaker trials may be across sexes, which flatters a system."
     if manifest.derived:
         yield f"This export is a study's altered copy: {manifest.derived}."

@@ -8,7 +8,7 @@ import pytest
 
 from corpus.errors import BadInput
 from corpus.validation.evaluate import Settings, evaluate
-from corpus.validation.report.wording import ratio
+from corpus.validation.report.wording import format_ratio
 from corpus.validation.scores import read_scores
 from tests.validation import peers
 from tests.validation.exports import make_export, score_list
@@ -146,7 +146,7 @@ def test_scores_of_the_test_trials_alone_do_for_cross_validation(cli, export, tm
 
 
 def test_a_ratio_is_rounded_towards_one():
-    ratios = [ratio(math.log10(value)) for value in (1, 1.001, 0.999, 9.99, 100, 3490, 1 / 349, 1e-3)]
+    ratios = [format_ratio(math.log10(value)) for value in (1, 1.001, 0.999, 9.99, 100, 3490, 1 / 349, 1e-3)]
     assert ratios == ["1", "1", "1", "9.9", "100", "3,400", "1/340", "1/1,000"]
 
 

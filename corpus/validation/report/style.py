@@ -1,4 +1,4 @@
-"""The look of every figure: made for print, and readable in grey and by the colour-blind."""
+"""Sets the look of every figure: made for print, and readable in grey and by the colour-blind."""
 
 import io
 from collections.abc import Iterator
@@ -49,22 +49,22 @@ _SETTINGS: dict[Any, Any] = {
 
 @contextmanager
 def figure(width: float = FULL_WIDTH, height: float = 3.4) -> Iterator[Figure]:
-    """Draw, and call `svg` or `save`, inside the block. It needs no screen, and leaves pyplot alone."""
+    """Opens a figure, to be drawn and saved inside the block. It needs no screen, and leaves pyplot alone."""
     defaults: dict[Any, Any] = {key: mpl.rcParamsDefault[key] for key in mpl.rcParams if key != "backend"}
     with mpl.rc_context(defaults | _SETTINGS):
         yield Figure((width, height), layout="constrained")
 
 
-def svg(drawn: Figure) -> bytes:
+def encode_svg(drawn: Figure) -> bytes:
     buffer = io.BytesIO()
     drawn.savefig(buffer, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
     return buffer.getvalue()
 
 
 def save(drawn: Figure, path: Path) -> None:
-    """As SVG, PNG or PDF, by the path's ending."""
+    """Saves a figure as SVG, PNG or PDF, by the path's ending."""
     with whole_file(path) as partial:
         if path.suffix == ".svg":
-            partial.write_bytes(svg(drawn))
+            partial.write_bytes(encode_svg(drawn))
         else:
             drawn.savefig(partial, format=path.suffix[1:])
