@@ -52,14 +52,10 @@ def test_the_baseline_is_informative_and_a_case_takes_the_same_way_as_a_trial(cl
 
     def arguments(role, side):
         file = delivery / "calls" / sides[side]["file"].rpartition("/")[2]
-        return [
-            f"--{role}",
-            file,
-            f"--{role}-channel",
-            sides[side]["channel"],
-            f"--{role}-spans",
-            delivery / "spans.csv",
-        ]
+        options = [f"--{role}", file, f"--{role}-channel", sides[side]["channel"]]
+        if file.name in (delivery / "spans.csv").read_text():  # a sheet of other calls alone is refused
+            options += [f"--{role}-spans", delivery / "spans.csv"]
+        return options
 
     trials = pd.read_parquet(out / "validation/llrs.parquet")
     for trial in trials.groupby("same_speaker").head(1).itertuples():
