@@ -1,6 +1,6 @@
 """Makes the clips and the tables of an export. `export` writes them, and `reproduce` makes them again to compare.
 
-A clip is a side as it leaves. Its samples are made by `Cutting.blocks`, in corpus.subsets.cuts.
+A clip is a side as it leaves. Its samples are made by `Cutting.make_audio`, in subsets/clip_audio.py.
 """
 
 import hashlib

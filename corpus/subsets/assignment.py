@@ -134,33 +134,37 @@ def _count_vacancies(slots: Sequence[Slot], speakers: int) -> dict[str, float]:
 
 
 def _fill_slots(slots: Sequence[Slot], choices: list[Choices], order: list[int]) -> Indices | None:
-    """Takes speakers in order until each slot has its least number. Slots that take the rest share the others."""
+    """Takes speakers in order until every slot has its least number. Gives None if they run out first."""
     matching = _Matching(slots, choices)
     for speaker in order:
         matching.add(speaker)
         if not any(matching.vacancies):
-            break
-    else:
-        return None
-    assignment = matching.assignment
+            _share_rest(slots, choices, order, matching.assignment)
+            return np.array(matching.assignment)
+    return None
+
+
+def _share_rest(
+    slots: Sequence[Slot], choices: list[Choices], order: list[int], assignment: list[int]
+) -> None:
+    """Adds each other speaker to the smallest slot that takes the rest, or to the last of several as small."""
     sizes = {index: slot.least for index, slot in enumerate(slots) if slot.size is None}
-    waiting = {}
-    for speaker in order:
-        if assignment[speaker] == UNASSIGNED:
-            waiting[speaker] = [index for index in choices[speaker] if index in sizes]
-    for speaker in sorted(waiting, key=lambda speaker: len(waiting[speaker])):
-        if waiting[speaker]:
-            smallest = min(reversed(waiting[speaker]), key=lambda index: sizes[index])
-            assignment[speaker] = smallest
-            sizes[smallest] += 1
-    return assignment
+    open_slots = {own: [index for index in reversed(own) if index in sizes] for own in set(choices)}
+    waiting = [
+        speaker for speaker in order if assignment[speaker] == UNASSIGNED and open_slots[choices[speaker]]
+    ]
+    waiting.sort(key=lambda speaker: len(open_slots[choices[speaker]]))  # those with the least choice first
+    for speaker in waiting:
+        smallest = min(open_slots[choices[speaker]], key=lambda index: sizes[index])
+        assignment[speaker] = smallest
+        sizes[smallest] += 1
 
 
 class _Matching:
     """A matching of speakers to slots, which grows by augmenting paths."""
 
     def __init__(self, slots: Sequence[Slot], choices: list[Choices]) -> None:
-        self.assignment = np.full(len(choices), UNASSIGNED, np.intp)
+        self.assignment = [UNASSIGNED for _ in choices]
         self.vacancies = [slot.least for slot in slots]
         self._slots = slots
         self._choices = choices

@@ -26,6 +26,7 @@ RARE_SPEAKERS = 5
 MAX_STEPS = 1500
 STEPS_PER_GROUP = 15
 PATIENCE = 400  # steps without a better split
+RESTS = (2, 3, 4, 5)  # steps until a group that has moved may move again
 CANDIDATES = 56  # groups from each of two slots, in one step
 SHORTLIST = 48  # exchanges that are costed in full, in one step
 MAX_MOVABLE = 4000  # groups; a larger split is nearly even as drawn, and these are enough to finish it
@@ -161,8 +162,7 @@ def balance_subsets(eligibility: Eligibility, assignment: Indices, covariates: l
 
 def _make_indicators(sides: Sides, name: str, of_speaker: bool, rows: Indices) -> list[Covariate]:
     coded = sides.encode(name)
-    codes, sizes = np.unique(coded.codes[rows], return_counts=True)
-    commonest = codes[np.argsort(-sizes, kind="stable")[:MAX_VALUES]].tolist()
+    commonest = coded.find_commonest(rows, MAX_VALUES)
     if len(commonest) < 2:
         return []
     if len(commonest) == 2:  # one value mirrors the other
@@ -260,7 +260,8 @@ def _find_movable_groups(eligibility: Eligibility, assignment: Indices, effects:
     renumbered = np.full(len(first_members), MISSING)
     renumbered[movable] = np.arange(len(movable))
     may_move = renumbered[group] != MISSING
-    speakers, group = speakers[may_move], renumbered[group[may_move]]
+    speakers = speakers[may_move]
+    group = renumbered[group[may_move]]
     fits = [
         np.bincount(group, ~slot.pool.eligible[speakers], len(movable)) == 0 for slot in eligibility.slots
     ]
@@ -283,7 +284,9 @@ def _search(slots: list[Slot], groups: _Groups, gaps: Floats, seed: int) -> Indi
     if not slot_pairs:
         return groups.slot
     current = groups.slot.copy()
-    best, least_cost, best_step = groups.slot, _compute_cost(gaps), 0
+    best = groups.slot
+    best_step = 0
+    least_cost = _compute_cost(gaps)
     rests_until = np.zeros(len(current), np.intp)
     draws = shuffled(MAX_STEPS, seed, "search")[: STEPS_PER_GROUP * len(current)]
     for step, draw in enumerate(draws.tolist()):
@@ -304,10 +307,12 @@ def _search(slots: list[Slot], groups: _Groups, gaps: Floats, seed: int) -> Indi
         gaps = after_going[i] + effect_of_coming[k]
         current[going[i]] = b
         current[coming[k]] = a
-        rests_until[[going[i], coming[k]]] = step + 2 + draw % 4
+        rests_until[[going[i], coming[k]]] = step + RESTS[draw % len(RESTS)]
         cost = _compute_cost(gaps)
         if cost < least_cost:
-            best, least_cost, best_step = current.copy(), cost, step
+            best = current.copy()
+            best_step = step
+            least_cost = cost
     return best
 
 

@@ -1,6 +1,6 @@
 """Makes a clip from a side, as a request's [audio] table says: its samples, its timeline and its measures.
 
-`Cutting.blocks` is the one place where a clip's audio is made, for an export and for a case's recordings alike.
+`Cutting.make_audio` is the one place where a clip's audio is made, for an export and for a case's recordings alike.
 """
 
 import math

@@ -146,10 +146,9 @@ class _Relaxer:
         if field.type not in ("choice", "language") or not condition.values:
             return
         coded = self.sides.encode(condition.column)
-        refused = coded.codes[~self.sides.match(condition) & (coded.codes != MISSING)]
-        codes, sizes = np.unique(refused, return_counts=True)
-        commonest = codes[np.argsort(-sizes, kind="stable")[:MAX_VALUES_TRIED]]
-        for value in coded.values.take(commonest).to_pylist():
+        refused = ~self.sides.match(condition) & (coded.codes != MISSING)
+        for code in coded.find_commonest(refused, MAX_VALUES_TRIED):
+            value = coded.values[code].as_py()
             if condition.operator == "=":
                 values = (*condition.values, value)
             else:

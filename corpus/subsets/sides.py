@@ -28,6 +28,12 @@ class Coded:
     codes: NDArray[np.int32]
     values: pa.Array
 
+    def find_commonest(self, rows: Indices | Flags, most: int) -> list[int]:
+        """Finds the codes that these sides have, the commonest first. MISSING may be one."""
+        sizes = np.bincount(self.codes[rows] - MISSING)
+        order = np.argsort(-sizes, kind="stable")[:most]
+        return [position + MISSING for position in order.tolist() if sizes[position]]
+
 
 @dataclass(frozen=True)
 class SubsetSides:

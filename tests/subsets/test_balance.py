@@ -65,8 +65,8 @@ def test_balance_on_narrows_what_is_matched():
 def test_balancing_does_not_choose_who_is_left_out():
     rows, sizes = varied(90, 3), "[speakers]\ncalibration = 20\ntest = 20\n"
     matched, unmatched = chosen(rows, sizes), chosen(rows, sizes + "[balance]\non = []")
-    seated = [speakers_of(s, "calibration") | speakers_of(s, "test") for s in (matched, unmatched)]
-    assert seated[0] == seated[1]
+    assigned = [speakers_of(s, "calibration") | speakers_of(s, "test") for s in (matched, unmatched)]
+    assert assigned[0] == assigned[1]
     assert speakers_of(matched, "test") != speakers_of(unmatched, "test")
 
 
