@@ -15,12 +15,12 @@ from rich.cells import cell_len
 from rich.style import Style
 
 from corpus.annotation.session import Session
-from corpus.audio.playback import Player
 from corpus.demo.build import build_demo
 from corpus.records.side_search import SideSearch
 from corpus.store.corpus import Corpus
-from corpus.tui.app import DeskApp
-from corpus.tui.palette import BACK, TEXT
+from corpus.tui.app import AnnotatorApp
+from corpus.tui.bindings import Keymap
+from corpus.tui.theme import BACK, TEXT
 
 WIDTH, HEIGHT, MARGIN = 8, 16, 10
 
@@ -31,8 +31,8 @@ SHAPES |= {"│": (4, 0, 1, 16), "■": (0, 5, 8, 7)}
 WORDS = re.compile("[!-~]+|.")
 
 
-def svg(rows, columns):
-    """`rows` are lists of Rich segments."""
+def draw_svg(rows, columns):
+    """Draws rows, each a list of Rich segments."""
     backs, fores, texts = defaultdict(list), defaultdict(list), []
     for row, segments in enumerate(rows):
         x, y = 0, row * HEIGHT
@@ -40,13 +40,17 @@ def svg(rows, columns):
             style = style or Style()
             fore = style.color.get_truecolor().hex if style.color else TEXT
             back = style.bgcolor.get_truecolor().hex if style.bgcolor else BACK
-            fore, back = (back, fore) if style.reverse else (fore, back)
+            if style.reverse:
+                fore, back = back, fore
             if back != BACK:
-                backs[back].append(box(x, y, cell_len(text) * WIDTH, HEIGHT))
-            font = ' font-weight="bold"' * bool(style.bold) + ' font-style="italic"' * bool(style.italic)
+                backs[back].append(draw_rectangle(x, y, cell_len(text) * WIDTH, HEIGHT))
+            font = ' font-weight="bold"' if style.bold else ""
+            if style.italic:
+                font += ' font-style="italic"'
             for word in WORDS.findall(text):
-                if shape := SHAPES.get(word):
-                    fores[fore].append(box(x + shape[0], y + shape[1], *shape[2:]))
+                if word in SHAPES:
+                    left, top, width, height = SHAPES[word]
+                    fores[fore].append(draw_rectangle(x + left, y + top, width, height))
                 elif word != " ":
                     texts.append(f'<text x="{x}" y="{y + 12}" fill="{fore}"{font}>{escape(word)}</text>')
                 x += cell_len(word) * WIDTH
@@ -68,7 +72,7 @@ def svg(rows, columns):
     )
 
 
-def box(x, y, width, height):
+def draw_rectangle(x, y, width, height):
     return f"M{x} {y}h{width}v{height}h-{width}z"
 
 
@@ -87,17 +91,20 @@ class Speakers:
 async def annotate(folder, columns=160, rows=46):
     """Listens to a side for a while, zeroes one stretch and excludes another."""
     speakers = Speakers()
-    with Corpus.open(folder) as corpus, Session(corpus, "annotate") as desk:
-        app = DeskApp(lambda: (desk, Player(speakers)))
+    with Corpus.open(folder) as corpus, Session(corpus, "annotate") as session:
+        app = AnnotatorApp(lambda: session, Keymap(), speakers)
         async with app.run_test(size=(columns, rows)) as pilot:
-            await app.settled()
-            app.work.run("open", SideSearch(corpus).find("new")[0][0].side)
+            await app.wait_until_ready()
+            app.side_screen.open_side(SideSearch(corpus).find("new")[0][0].side)
             await pilot.press("+", "space")
+            await app.wait_until_ready()
             for seconds, key in ((0.4, "["), (0.8, "z"), (1.4, "["), (0.9, "x"), (1.0, "escape")):
                 speakers.play(seconds)
                 await pilot.press(key)
+                await app.wait_until_ready()
             await pilot.pause(0.2)
-            return svg(app.screen._compositor.render_strips(), columns)
+            # Textual has no public way to the rows of a screen.
+            return draw_svg(app.screen._compositor.render_strips(), columns)
 
 
 def main():

@@ -1,149 +1,154 @@
-"""The terminal application: it keeps keys in order, and turns refusals into messages."""
+"""Runs `corpus annotate` and `corpus verify`: opens the corpus, and carries out keys one at a time."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import partial
-from inspect import isawaitable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from textual import events
+from textual.actions import ActionParseResult
 from textual.app import App, ComposeResult, SystemCommand
-from textual.binding import Binding
+from textual.binding import Binding, BindingType
+from textual.dom import DOMNode
 from textual.screen import Screen
 from textual.widgets import Static
 
-from corpus.errors import CorpusError, Stale
-from corpus.tui.dialogs import Dialog
-from corpus.tui.keys import COMMANDS, Keymap, key_name
-from corpus.tui.palette import THEME
+from corpus.errors import CorpusError
+from corpus.tui.bindings import COMMANDS, Keymap
+from corpus.tui.screens.dialogs import Dialog
+from corpus.tui.theme import THEME
 
 if TYPE_CHECKING:
     from corpus.annotation.session import Session
-    from corpus.audio.playback import Player
-    from corpus.tui.work import WorkScreen
-
-Answer = TypeVar("Answer")
+    from corpus.audio.playback import Output
+    from corpus.tui.screens.side import SideScreen
 
 
-class DeskApp(App[Exception]):
-    """A key waits until the one before it has had its effect, so that typing ahead lands where it was meant.
+class ThemedApp(App[Exception]):
+    """What every terminal application here shares: the colours, and tracebacks that give nothing away."""
 
-    It paints before it calls `sit`, which opens the corpus. If that refuses, the refusal is its result.
-    """
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "quit", show=False, priority=True)]
 
-    CSS_PATH = "desk.tcss"
-    BINDINGS = [Binding("ctrl+c", "quit", show=False)]  # noqa: RUF012
-    work: "WorkScreen"
-
-    def __init__(self, sit: "Callable[[], tuple[Session, Player]]", keymap: Keymap | None = None) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._sit, self._keys = sit, keymap or Keymap()
-        self.title, self.animation_level = "corpus", "none"
+        self.animation_level = "none"
         self.register_theme(THEME)
         self.theme = THEME.name
-        self._settled = asyncio.Event()
-        self._conversation: asyncio.Task[None] | None = None
+
+    def _fatal_error(self) -> None:
+        """Textual's own traceback shows local variables, which hold names. It has no public way to stop that."""
+        from rich.traceback import Traceback
+
+        self.panic(Traceback(show_locals=False))
+
+
+class AnnotatorApp(ThemedApp):
+    """A key waits until the one before it has had its effect, so that typing ahead lands where it was meant.
+
+    It paints before it calls `open_session`. If that refuses, the refusal is the application's result.
+    """
+
+    TITLE = "corpus"
+    CSS_PATH = ["screens/side.tcss", "screens/dialogs.tcss", "widgets/panels.tcss"]  # noqa: RUF012
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (130, "-wide")]  # noqa: RUF012
+    VERTICAL_BREAKPOINTS = [(0, "-low"), (36, "-high")]  # noqa: RUF012
+
+    side_screen: "SideScreen"
+
+    def __init__(
+        self, open_session: "Callable[[], Session]", keymap: Keymap, output: "Output | None" = None
+    ) -> None:
+        super().__init__()
+        self._sound_output = output
+        self._open_session = open_session
+        self._users_keys = keymap
+        self._typed: asyncio.Queue[events.Event] = asyncio.Queue()
+        self._actions: dict[str, DOMNode] = {}
+        self._ready_for_key = asyncio.Event()  # Clear while a command runs, unless it waits for an answer.
 
     def compose(self) -> ComposeResult:
         yield Static("Opening the corpus…", id="opening")
 
     def on_mount(self) -> None:
-        def begin() -> None:
-            self._conversation = asyncio.create_task(self._converse(self._begin()))
-
-        self.screen.call_after_refresh(begin)
-
-    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        """Not Textual's own: its screenshot would write names to a file."""
-        for id, command in COMMANDS.items():
-            if id != "palette":
-                yield SystemCommand(
-                    command.help, f"{self._keys.shown(id)}  ({id})", partial(self.work.run, id)
-                )
-
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action != "command_palette" or not self.work.box.dialog
-
-    def on_unmount(self) -> None:
-        if self._conversation:
-            self._conversation.cancel()
+        self.set_keymap(self._users_keys.to_textual())
+        self.screen.call_after_refresh(self.run_worker, self._open)
 
     async def on_event(self, event: events.Event) -> None:
-        if not isinstance(event, events.Key) or event.is_forwarded:
+        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
+            self._typed.put_nowait(event)
+        else:
             await super().on_event(event)
-            return
-        await self._settled.wait()
-        if self.return_code is not None:
-            return
-        work = self.work
-        if not (self.screen is work and work.press(key_name(event))):
-            await super().on_event(event)
-            typed = asyncio.Event()
-            if work.focused and work.focused.call_later(typed.set):
-                await typed.wait()
-        elif work.box.dialog and work.box.closed.is_set():
-            self._settled.clear()
-        await self._settled.wait()
 
-    def act(self, action: Callable[[], object]) -> None:
-        """Runs a command. One that asks questions goes on by itself."""
-        with self._refusals():
-            if isawaitable(result := action()):
-                self._settled.clear()
-                self._conversation = asyncio.create_task(self._converse(result))
-                return
-        self.work.redraw()
+    async def run_action(
+        self,
+        action: "str | ActionParseResult",
+        default_namespace: DOMNode | None = None,
+        namespaces: Mapping[str, DOMNode] | None = None,
+    ) -> bool:
+        """Runs what a key, a click or the palette asks for, and shows a refusal where the user is looking."""
+        run = partial(super().run_action, action, default_namespace, namespaces or self._actions)
+        if isinstance(default_namespace, Dialog):
+            return await default_namespace.attempt(run)
+        if str(action).partition(".")[0] not in self._actions:
+            return await run()
+        await self._ready_for_key.wait()
+        if self.side_screen.is_active:  # The second of two clicks may find a dialog open.
+            self._ready_for_key.clear()
+            self.run_worker(self._run_command(run))  # Only a worker can wait for a dialog.
+            await self._ready_for_key.wait()
+        return True
 
-    async def ask(self, dialog: Dialog[Answer]) -> Answer | None:
-        box = self.work.box
-        self.work.redraw()
-        box.open(dialog)
-        self._settled.set()
-        await box.closed.wait()
-        box.close()
-        return dialog.answer
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "command_palette"  # Our own binding opens it, and never over a dialog.
 
-    async def settled(self) -> None:
-        """Returns when it is ready for a key."""
-        await self._settled.wait()
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        """Fills the palette. Textual's own commands are left out: its screenshot would write names to a file."""
+        for command, binding in COMMANDS.items():
+            if command != "palette":
+                keys = f"{self._users_keys.show(command)}  ({command})"
+                yield SystemCommand(binding.description, keys, partial(self.run_action, binding.action))
 
-    async def _begin(self) -> None:
-        from corpus.tui.work import WorkScreen
+    async def wait_until_ready(self) -> None:
+        """Returns when every key so far has had its effect."""
+        await self._typed.join()
+        await self._ready_for_key.wait()
+
+    async def _open(self) -> None:
+        # These load the library, which takes several times as long as the first paint.
+        from corpus.tui.screens import browsing, finishing, labels, side, sound, speakers
 
         try:
-            desk, player = self._sit()
+            session = self._open_session()
         except (CorpusError, OSError) as error:
             self.exit(error, return_code=1)
-        else:
-            self.work = WorkScreen(self, desk, player, self._keys)
-            await self.push_screen(self.work)
+            return
+        self.side_screen = side.SideScreen(session, self._sound_output, self._users_keys, self._ready_for_key)
+        self._actions = {
+            "sound": sound.SoundActions(self.side_screen),
+            "spans": sound.SpanActions(self.side_screen),
+            "speakers": speakers.SpeakerActions(self.side_screen),
+            "labels": labels.LabelActions(self.side_screen),
+            "finishing": finishing.FinishingActions(self.side_screen),
+            "browsing": browsing.BrowsingActions(self.side_screen),
+        }
+        await self.push_screen(self.side_screen)
+        self._ready_for_key.set()
+        while self.return_code is None:
+            await self._deliver(await self._typed.get())
+            self._typed.task_done()
 
-    async def _converse(self, conversation: Awaitable[object]) -> None:
-        try:
-            with self._refusals():
-                await conversation
-            if self.return_code is None:
-                self.work.redraw()
-        except Exception as error:
-            self._handle_exception(error)
-        finally:
-            self._settled.set()
+    async def _deliver(self, key: events.Event) -> None:
+        """Hands a key to Textual, and follows it up through the widgets until the last one has handled it."""
+        await self._ready_for_key.wait()
+        receivers = (self.focused or self.screen).ancestors_with_self
+        await super().on_event(key)
+        for receiver in receivers:
+            handled = asyncio.Event()
+            if receiver.call_later(handled.set):
+                await handled.wait()
 
-    @contextmanager
-    def _refusals(self) -> Iterator[None]:
-        try:
-            try:
-                yield
-            except Stale:
-                if (side := self.work.desk.side) and side.lost and not self.work.box.dialog:
-                    self.work.go_on(play=False)
-                raise
-        except (CorpusError, OSError) as error:
-            self.work.say(str(error), refusal=True)
-
-    def _fatal_error(self) -> None:
-        """Textual's own traceback shows every local variable, and those hold names."""
-        from rich.traceback import Traceback
-
-        self.panic(Traceback(show_locals=False))
+    async def _run_command(self, run: Callable[[], Awaitable[bool]]) -> None:
+        self.side_screen.say("")
+        with self.side_screen.show_refusals():
+            await run()
+        self._ready_for_key.set()

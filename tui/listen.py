@@ -1,20 +1,22 @@
-"""The screen of a listening test. It never shows whether an answer was right."""
+"""Runs `corpus study listen`: plays pairs of voices to a listener. It never shows whether an answer was right."""
 
 import time
 from dataclasses import dataclass, field
 
 from rich.text import Text
 from textual import events
-from textual.app import App, ComposeResult
-from textual.binding import Binding
+from textual.app import ComposeResult
 from textual.containers import Vertical
+from textual.geometry import clamp
 from textual.widgets import Static
 
 from corpus.audio.playback import Cue, Player, Playing
 from corpus.errors import CorpusError
 from corpus.studies.listening.session import ListenerSession
-from corpus.tui.palette import FAINT, GOOD, MUTED, TEXT, THEME, VOICE
+from corpus.tui.app import ThemedApp
+from corpus.tui.theme import FAINT, GOOD, MUTED, TEXT, VOICE
 
+_TICK_SECONDS = 0.05
 _WIDTH = 51
 _SOUNDS = {"audio": "Both voices", "first": "First voice", "second": "Second voice"}
 _STEPS = {"left": -1, "right": 1, "down": -10, "up": 10}
@@ -54,20 +56,34 @@ class Turn:
     rating: int | None = None
     typing: bool = False
 
+    def rate(self, key: str) -> None:
+        """Changes the rating by an arrow, a digit or backspace. Digits in a row make one number."""
+        if key in _STEPS:
+            self.rating = 50 if self.rating is None else clamp(self.rating + _STEPS[key], 0, 100)
+            self.typing = False
+        elif key == "backspace":
+            self.rating = self.rating // 10 if self.rating and self.rating >= 10 else None
+            self.typing = True
+        elif key.isascii() and key.isdigit():
+            longer = 10 * (self.rating or 0) + int(key)
+            self.rating = longer if self.typing and longer <= 100 else int(key)
+            self.typing = True
 
-class ListenApp(App[None]):
-    CSS_PATH = "listen.tcss"
+
+class ListenApp(ThemedApp):
+    TITLE = "corpus study listen"
+    CSS_PATH = "listening_study.tcss"
     ENABLE_COMMAND_PALETTE = False
-    BINDINGS = [Binding("q,ctrl+c", "quit", show=False)]  # noqa: RUF012
+    BINDINGS = [("q", "quit")]  # noqa: RUF012
 
     def __init__(self, sitting: ListenerSession, player: Player) -> None:
         super().__init__()
-        self.sitting, self.player, self.questions = sitting, player, QUESTIONS[sitting.test.task]
+        self.sitting = sitting
+        self.player = player
+        self.questions = QUESTIONS[sitting.test.task]
         self.turn: Turn | None = None
         self.playing: tuple[str, Playing] | None = None
-        self.title, self.message = "corpus study listen", ""
-        self.register_theme(THEME)
-        self.theme = THEME.name
+        self.message = ""
 
     @property
     def question(self) -> Question:
@@ -81,7 +97,7 @@ class ListenApp(App[None]):
         yield Static(id="hints")
 
     def on_mount(self) -> None:
-        self.set_interval(0.05, self.follow)
+        self.set_interval(_TICK_SECONDS, self.follow)
         self._redraw()
 
     def on_key(self, event: events.Key) -> None:
@@ -95,31 +111,35 @@ class ListenApp(App[None]):
 
     def follow(self) -> None:
         """Notes a sound's end. Only the device's taking of samples counts as hearing."""
-        if not (self.is_running and self.playing and self.turn):  # a tick can outlast the screen
+        if not (self.is_running and self.playing and self.turn):  # A tick can outlast the screen.
             return
         sound, playing = self.playing
         if playing.finished:
             self.turn.heard.add(sound)
-            self.playing, self.message = None, ""
+            self.playing = None
+            self.message = ""
         elif self.player.stalled:
-            self.playing, self.message = None, "The sound device stopped. Press space to play again."
+            self.playing = None
+            self.message = "The sound device stopped. Press space to play again."
         self._redraw()
 
     def _press(self, key: str) -> None:
         if self.turn is None:
-            if key in ("enter", "space"):
-                self._next() if self.sitting.pair else self.exit()
+            if key in ("enter", "space") and self.sitting.pair:
+                self._begin_turn()
+            elif key in ("enter", "space"):
+                self.exit()
         elif key == "space":
             self._play(self.turn, self.question.sound)
-        elif key == "f" and self.question.ends:
-            self._play(self.turn, "first")
         elif not self.question.ends:
             if key in _CHOICES:
                 self._respond(self.turn, _CHOICES[key])
+        elif key == "f":
+            self._play(self.turn, "first")
         elif key == "enter":
             self._respond(self.turn, self.turn.rating)
         else:
-            _rate(self.turn, key)
+            self.turn.rate(key)
 
     def _respond(self, turn: Turn, response: object) -> None:
         question = self.question
@@ -130,18 +150,19 @@ class ListenApp(App[None]):
         elif response is None:
             self.message = "Type a number from 0 to 100, or use the arrows."
         elif question is self.questions[-1]:
-            self.sitting.answer(
-                turn.responses | {question.name: response}, turn.plays, time.monotonic() - turn.began
-            )
-            self._next()
+            responses = turn.responses | {question.name: response}
+            self.sitting.answer(responses, turn.plays, time.monotonic() - turn.began)
+            self._begin_turn()
         else:
-            turn.responses[question.name], turn.rating, turn.typing = response, None, False
+            turn.responses[question.name] = response
+            turn.rating = None
             if self.question.sound != question.sound:
                 self._play(turn, self.question.sound)
 
-    def _next(self) -> None:
+    def _begin_turn(self) -> None:
         self.player.stop()
-        self.playing, self.turn = None, Turn(pair) if (pair := self.sitting.pair) else None
+        self.playing = None
+        self.turn = Turn(self.sitting.pair) if self.sitting.pair else None
         if self.turn:
             self._play(self.turn, self.question.sound)
 
@@ -150,88 +171,71 @@ class ListenApp(App[None]):
         turn.plays += 1
 
     def _redraw(self) -> None:
-        sitting = self.sitting
-        done = _bar(sitting.answered / len(sitting.pairs), GOOD, 20)
-        heading = Text.assemble(
-            (sitting.listener, "bold"), "   ", done, f"  {sitting.answered} of {len(sitting.pairs)}"
-        )
+        answered, pairs = self.sitting.answered, len(self.sitting.pairs)
+        done = _draw_bar(answered / pairs, GOOD, 20)
         parts = {
-            "heading": heading,
-            "card": self._card(),
-            "message": Text(self.message),
-            "hints": self._hints(),
+            "#heading": Text.assemble(
+                (self.sitting.listener, "bold"), "   ", done, f"  {answered} of {pairs}"
+            ),
+            "#card": self._draw_turn(self.turn) if self.turn else self._draw_greeting(),
+            "#message": Text(self.message),
+            "#hints": self._draw_hints(),
         }
-        for name, text in parts.items():
-            self.query_one(f"#{name}", Static).update(text)
+        for selector, text in parts.items():
+            self.query_one(selector, Static).update(text)
 
-    def _card(self) -> Text:
-        if self.turn is None and not self.sitting.pair:
+    def _draw_greeting(self) -> Text:
+        if not self.sitting.pair:
             return Text.assemble(
                 ("That was the last pair. Thank you.", "bold"), "\n\nYour answers are saved."
             )
-        if self.turn is None:
-            task = (
-                "rate them from 0 to 100" if self.question.ends else "say whether one person speaks in both"
-            )
-            return Text.assemble(
-                ("Put on your headphones.", "bold"),
-                f"\n\nYou will hear pairs of recordings. Listen to the end, and {task}. "
-                "You may listen again, and stop at any time.\n\n",
-                _keys({"enter": "go on" if self.sitting.answered else "begin"}),
-            )
+        task = "rate them from 0 to 100" if self.question.ends else "say whether one person speaks in both"
+        return Text.assemble(
+            ("Put on your headphones.", "bold"),
+            f"\n\nYou will hear pairs of recordings. Listen to the end, and {task}. "
+            "You may listen again, and stop at any time.\n\n",
+            _draw_keys({"enter": "go on" if self.sitting.answered else "begin"}),
+        )
+
+    def _draw_turn(self, turn: Turn) -> Text:
         lines = []
         for sound in dict.fromkeys(question.sound for question in self.questions):
-            share, state = float(sound in self.turn.heard), "heard" * (sound in self.turn.heard)
+            share, state = (1.0, " heard") if sound in turn.heard else (0.0, "")
             if self.playing and self.playing[0] == sound:
-                share, state = self.playing[1].frame / self.playing[1].cue.frames, "playing"
-            lines.append(
-                Text.assemble(f"{_SOUNDS[sound]:<13}", _bar(share, VOICE, _WIDTH - 21), (f" {state}", MUTED))
-            )
+                share, state = self.playing[1].frame / self.playing[1].cue.frames, " playing"
+            bar = _draw_bar(share, VOICE, _WIDTH - 21)
+            lines.append(Text.assemble(f"{_SOUNDS[sound]:<13}", bar, (state, MUTED)))
         lines += [Text(), Text(self.question.text, "bold"), Text()]
-        ends = self.question.ends
-        lines += (
-            _scale(self.turn.rating, *ends)
-            if ends
-            else [_keys({"s": "same speaker", "d": "different speakers"})]
-        )
+        if self.question.ends:
+            lines += _draw_scale(turn.rating, *self.question.ends)
+        else:
+            lines.append(_draw_keys({"s": "same speaker", "d": "different speakers"}))
         return Text("\n").join(lines)
 
-    def _hints(self) -> Text:
+    def _draw_hints(self) -> Text:
         hints = {"space": "play again"} if self.turn else {}
         if self.turn and self.question.ends:
-            hints |= {"f": "first voice"} if self.turn.responses else {}
+            if self.turn.responses:
+                hints["f"] = "first voice"
             hints |= {"0-9 ←→↑↓": "rate", "enter": "confirm"}
-        return _keys(hints | {"q": "stop"})
+        return _draw_keys(hints | {"q": "stop"})
 
 
-def _rate(turn: Turn, key: str) -> None:
-    if key in _STEPS:
-        turn.rating, turn.typing = (
-            50 if turn.rating is None else min(max(turn.rating + _STEPS[key], 0), 100),
-            False,
-        )
-    elif key == "backspace":
-        turn.rating, turn.typing = (turn.rating or 0) // 10 or None, True
-    elif key.isascii() and key.isdigit():
-        longer = 10 * (turn.rating or 0) + int(key)
-        turn.rating, turn.typing = longer if turn.typing and longer <= 100 else int(key), True
-
-
-def _scale(rating: int | None, low: str, high: str) -> list[Text]:
-    track, number = Text("─" * _WIDTH, FAINT), Text()
+def _draw_scale(rating: int | None, low: str, high: str) -> list[Text]:
+    track = Text("─" * _WIDTH, FAINT)
+    number = Text()
     if rating is not None:
         place = round(rating / 100 * (_WIDTH - 1))
         track = Text.assemble(("━" * place + "●", VOICE), track[place + 1 :])
-        number = Text(" " * min(max(place - 1, 0), _WIDTH - 3) + str(rating), f"bold {TEXT}")
+        number = Text(" " * clamp(place - 1, 0, _WIDTH - 3) + str(rating), f"bold {TEXT}")
     return [number, track, Text(f"0 {low}".ljust(_WIDTH - len(high) - 4) + f"{high} 100", MUTED)]
 
 
-def _bar(share: float, colour: str, width: int) -> Text:
+def _draw_bar(share: float, colour: str, width: int) -> Text:
     filled = round(min(share, 1) * width)
     return Text.assemble(("━" * filled, colour), ("─" * (width - filled), FAINT))
 
 
-def _keys(meanings: dict[str, str]) -> Text:
-    return Text("   ").join(
-        Text.assemble((key, f"bold {VOICE}"), f" {meaning}") for key, meaning in meanings.items()
-    )
+def _draw_keys(meanings: dict[str, str]) -> Text:
+    keys = [Text.assemble((key, f"bold {VOICE}"), f" {meaning}") for key, meaning in meanings.items()]
+    return Text("   ").join(keys)

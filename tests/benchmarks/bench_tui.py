@@ -79,7 +79,8 @@ class Terminal:
         start = time.perf_counter()
         os.write(self.ours, key.encode())
         select.select([self.ours], [], [], 1)
-        return (end := self.settle(0.08)) and 1000 * (end - start)
+        end = self.settle(0.08)
+        return 1000 * (end - start) if end else None
 
     def close(self):
         self.process.kill()
@@ -103,7 +104,7 @@ def prepare(folder):
                     Visit(side, corpus.me.id, stage, heard=[(0, len(samples))]).save(tx)
 
 
-def first_paint(command, *painted):
+def time_first_paint(command, *painted):
     times = []
     for _ in range(5):
         with closing(Terminal(command, painted)) as terminal:
@@ -111,11 +112,11 @@ def first_paint(command, *painted):
     return median(times)
 
 
-def keys(terminal, sequence):
+def time_keys(terminal, sequence):
     return float(np.percentile(list(filter(None, map(terminal.press, sequence))), 95))
 
 
-def next_sides(terminal, done):
+def time_next_sides(terminal, done):
     """Enter, and then End to stop the sound, which stands for the time that a person would listen."""
     times = []
     for _ in range(LONG_SIDES - 1):
@@ -127,16 +128,16 @@ def next_sides(terminal, done):
     return median(times)
 
 
-def annotated(folder):
+def count_annotated(folder):
     with Corpus.open(folder) as corpus:
         return measure_progress(corpus).states["annotated"]
 
 
-def at_the_desk(folder):
+def measure_terminal(folder):
     command = [CORPUS, "-C", str(folder), "annotate"]
-    peer = "an empty Textual app", first_paint([sys.executable, "-c", EMPTY_APP], "painted")
-    yield Result("First paint", first_paint(command, "Opening"), "s", *peer, speedup=1 / 3)
-    yield Result("The first side is drawn", first_paint(command, "▄", "Speaker"), "s", *peer)
+    peer = "an empty Textual app", time_first_paint([sys.executable, "-c", EMPTY_APP], "painted")
+    yield Result("First paint", time_first_paint(command, "Opening"), "s", *peer, speedup=1 / 3)
+    yield Result("The first side is drawn", time_first_paint(command, "▄", "Speaker"), "s", *peer)
     with closing(Terminal(command, ["▄"])) as terminal:
         moving = [RIGHT] * 6 + [FAR, FAR, "[", RIGHT, "]", LEFT, UP, UP, RIGHT, DOWN, DOWN, *"rr+-"]
         moving += [DOWN] * 5 + [UP] * 5
@@ -145,26 +146,28 @@ def at_the_desk(folder):
             ("seek, zoom, select", moving * 8),
             ("mark, undo, with the commit", editing * 25),
         ):
-            yield Result(f"Key to frame, 95th percentile: {what}", keys(terminal, sequence), "ms", limit=16)
+            yield Result(
+                f"Key to frame, 95th percentile: {what}", time_keys(terminal, sequence), "ms", limit=16
+            )
         yield Result("Open the speaker picker", median([terminal.press(key) for key in "s\r" * 5][::2]), "ms")
-        before = annotated(folder)
+        before = count_annotated(folder)
         yield Result(
-            "Submit, until the next side is drawn", next_sides(terminal, "Submitted"), "ms", limit=100
+            "Submit, until the next side is drawn", time_next_sides(terminal, "Submitted"), "ms", limit=100
         )
-        yield Result("A routine side", (LONG_SIDES - 1) / (annotated(folder) - before), "key", limit=3)
+        yield Result("A routine side", (LONG_SIDES - 1) / (count_annotated(folder) - before), "key", limit=3)
     with closing(Terminal([*command[:-1], "verify"], ["▄"])) as terminal:
         yield Result(
-            "Accept, until the next side is drawn", next_sides(terminal, "Accepted"), "ms", limit=100
+            "Accept, until the next side is drawn", time_next_sides(terminal, "Accepted"), "ms", limit=100
         )
 
 
-def one_listen(folder):
+def measure_one_listen(folder):
     """Plays every side of the delivery to a device that only counts."""
     delivery, output, played, gross = SHARED / "delivery", WoundOutput(), 0, 0
-    with builders.new_corpus(folder) as corpus, Session(corpus, "annotate") as desk:
+    with builders.new_corpus(folder) as corpus, Session(corpus, "annotate") as session:
         ingest(corpus, [delivery / "calls"], delivery / "calls.csv")
         listening = SidePlayer(Player(output))
-        while side := desk.next():
+        while side := session.next():
             side.visit.speed = 1.25
             listening.load(side)
             listening.play()
@@ -181,4 +184,4 @@ def one_listen(folder):
 def run():
     with scratch() as folder, pulse_server():
         prepare(folder / "large")
-        return [*at_the_desk(folder / "large"), one_listen(folder / "delivery")]
+        return [*measure_terminal(folder / "large"), measure_one_listen(folder / "delivery")]

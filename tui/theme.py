@@ -1,4 +1,4 @@
-"""The desk's colours. No meaning rests on colour alone: each also has a glyph or a word."""
+"""Names the colours of the terminal UI. No meaning rests on colour alone: each also has a glyph or a word."""
 
 from textual.color import Color, Gradient
 from textual.theme import Theme
@@ -17,13 +17,13 @@ EXCLUDE = "#f2b950"
 SELECT = "#b9a3ff"
 PLAYHEAD = "#ffffff"
 
-LEVELS = 32
+LEVELS = 32  # of loudness in the spectrogram
 _HEAT = Gradient.from_colors(BACK, "#1d1540", "#55197a", "#a02f7d", "#e4575f", "#fb9f62", "#fdf0b5")
 HEAT = tuple(_HEAT.get_color(level / (LEVELS - 1)).hex6 for level in range(LEVELS))
 
 
-def wash(colour: str, strength: float = 0.2) -> str:
-    """The background, tinted."""
+def tint(colour: str, strength: float = 0.2) -> str:
+    """Gives the background's colour with some of this one mixed in."""
     return Color.parse(BACK).blend(Color.parse(colour), strength).hex6
 
 
@@ -39,5 +39,5 @@ THEME = Theme(
     background=BACK,
     surface=PANEL,
     panel=PANEL,
-    variables={"rule": RULE, "muted": MUTED},
+    variables={"rule": RULE, "muted": MUTED, "highlight": tint(VOICE, 0.22)},
 )
