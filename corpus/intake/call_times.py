@@ -6,12 +6,12 @@ from datetime import datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from corpus.errors import BadInput
-from corpus.formats.dates import DateColumn, instants, parse_clock
+from corpus.formats.dates import DateColumn, DateOrder, instants, parse_clock
 from corpus.formats.grid import as_numpy
-from corpus.formats.options import DateOrder
 from corpus.formats.tables import Sheet
 from corpus.records.calls import DURATION_TOLERANCE
 
@@ -45,7 +45,7 @@ def read_call_times(
         rows = zip(range(len(sheet)), days, begins, ends, strict=True)
     for index, day, start, end in rows:
         try:
-            local_start = _add_date(day, start)
+            local_start = _add_start_date(day, start)
             if local_start:
                 starts[index], durations[index] = _convert_row(local_start, end, durations[index], zone)
         except BadInput as error:
@@ -58,7 +58,7 @@ def _parse_moments(sheet: Sheet, name: str, order: DateOrder | None) -> list[Mom
     return sheet.parse(name, lambda text: parse_clock(text) if ":" in text[:3] else dates.parse(text))
 
 
-def _add_date(day: Moment, start: Moment) -> datetime | None:
+def _add_start_date(day: Moment, start: Moment) -> datetime | None:
     if start is None:
         start = day
     if not isinstance(start, time):
@@ -78,7 +78,7 @@ def _convert_row(
             f"start {start} never was in {zone}: the clocks went forward. Add its offset, as in {start}+00:00."
         )
     if end is not None and (duration is None or len(starts) > 1):
-        end = _date_end(start, end)
+        end = _add_end_date(start, end)
         pairs = [
             (began, (ended - began).total_seconds()) for began in starts for ended in instants(end, zone)
         ]
@@ -98,7 +98,7 @@ def _convert_row(
     return math.floor(starts[0].timestamp()), duration
 
 
-def _date_end(start: datetime, end: datetime | time) -> datetime:
+def _add_end_date(start: datetime, end: datetime | time) -> datetime:
     """Puts a time of day on the day of the start, or on the next if the call ran past midnight."""
     if isinstance(end, datetime):
         return end
@@ -108,8 +108,6 @@ def _date_end(start: datetime, end: datetime | time) -> datetime:
 
 def _read_iso_columns(sheet: Sheet) -> tuple[Times, Times] | None:
     """Gives `start` and `end` on the local clock, if every cell is a plausible ISO time without an offset."""
-    import pyarrow as pa
-
     if "date" in sheet or "start" not in sheet:
         return None
     columns = {"end": np.full(len(sheet), "NaT", "datetime64[s]")}

@@ -11,8 +11,7 @@ from zoneinfo import ZoneInfo
 from corpus.errors import BadInput, count
 from corpus.formats.cells import CALL_COLUMNS, NOTHING, parse_channel
 from corpus.formats.headers import header_key
-from corpus.formats.options import AS_SAVED, SheetOptions
-from corpus.formats.tables import Sheet, read_sheet
+from corpus.formats.tables import AS_SAVED, Sheet, SheetOptions, read_sheet
 from corpus.intake.call_times import read_call_times
 from corpus.intake.identifiers import Identifier, normalise
 from corpus.intake.matching import FileIndex

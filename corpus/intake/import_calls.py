@@ -9,8 +9,7 @@ from zoneinfo import ZoneInfo
 
 from corpus.errors import BadInput
 from corpus.formats.cells import CALL_COLUMNS
-from corpus.formats.options import AS_SAVED, SheetOptions
-from corpus.formats.tables import Faults
+from corpus.formats.tables import AS_SAVED, Faults, SheetOptions
 from corpus.intake.calls_sheet import CallsSheet, read_calls
 from corpus.intake.importing import AS_USUAL, Imported, ImportOptions, ImportRun
 from corpus.intake.matching import NoSuchFile, SideFinder

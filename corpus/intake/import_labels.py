@@ -11,8 +11,7 @@ from corpus.errors import BadInput, Stale, count
 from corpus.fields.declarations import Field, Value
 from corpus.fields.values import plain
 from corpus.formats.cells import LABEL_COLUMNS, as_words, is_nothing, parse_channel
-from corpus.formats.options import AS_SAVED, SheetOptions
-from corpus.formats.tables import Faults, Sheet, missing_column, read_sheet
+from corpus.formats.tables import AS_SAVED, Faults, Sheet, SheetOptions, missing_column, read_sheet
 from corpus.intake.importing import AS_USUAL, Imported, ImportOptions, ImportRun
 from corpus.intake.matching import SideFinder
 from corpus.parallel import Progress, no_progress
@@ -62,7 +61,7 @@ def import_labels(
         speakers = _Speakers(run, sheet, sides, conflicts)
         speakers.read_names(connection, finder.recordings)
         speakers.read_labels(connection)
-    speakers.check_each_has_one_side(finder.recordings)
+    speakers.check_not_on_both_sides(finder.recordings)
     edits = {}
     still_new = Counter[str]()
     for index, given in _read_side_labels(corpus, sheet, sides, conflicts).items():
@@ -204,7 +203,7 @@ class _Speakers:
         for name, column in _parse_fields(self._corpus, self._sheet, self._corpus.fields.speaker).items():
             self._read_field(name, column, speakers)
 
-    def check_each_has_one_side(self, recordings: Mapping[str, Recording]) -> None:
+    def check_not_on_both_sides(self, recordings: Mapping[str, Recording]) -> None:
         """Notes a fault at each row that would give a side the speaker of another side of its recording."""
         rows = {side.id: index for index, side in self._sides.items() if side.id in self.named}
         for id in {side.recording for side in self._sides.values()}:

@@ -8,7 +8,7 @@ from pathlib import Path
 from corpus.audio.spans import Range, Span, SpanKind, covered, subtract, support, to_samples
 from corpus.errors import BadInput, count
 from corpus.formats.annotations import AS_NAMED, Choice, Mark, SpanFile, read_span_file
-from corpus.formats.options import AS_SAVED, SheetOptions
+from corpus.formats.tables import AS_SAVED, SheetOptions
 from corpus.intake.discovery import find_span_files
 from corpus.intake.importing import AS_USUAL, Imported, ImportOptions, ImportRun
 from corpus.intake.matching import Address, SideFinder, attempt
@@ -67,7 +67,10 @@ class _AnnotationMatcher:
         self._notes = notes
 
     def find_sides(self, files: Mapping[Path, SpanFile]) -> dict[Path, dict[Address, Side | BadInput]]:
-        """A sheet's rows say where they belong. Other files are of a recording that they link or are named for."""
+        """Gives the side of each address in each file, or why it has none.
+
+        A sheet's rows say where they belong. Other files are of a recording that they link or are named for.
+        """
         addresses = {}
         originals = {}
         for path, file in files.items():

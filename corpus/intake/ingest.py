@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from corpus.audio.decode import RawFormat
 from corpus.errors import BadInput, CorpusError, count
-from corpus.formats.options import AS_SAVED, SheetOptions
+from corpus.formats.tables import AS_SAVED, SheetOptions
 from corpus.intake.discovery import Found, find_audio_files
 from corpus.intake.storing import DeliveredFile, identify_file, store_audio
 from corpus.parallel import Progress, bounded_map, cores, no_progress, processes

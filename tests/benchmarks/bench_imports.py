@@ -135,11 +135,11 @@ def _corpus(folder, sides):
         found = tx.execute(tables.sides.select()).all()
         names = {id: f"call{n:07}.wav" for n, id in enumerate({side.recording for side in found})}
         hashes = {id: hashlib.sha256(id.encode()).hexdigest() for id in names}
-        sealed = {
+        encrypted = {
             id: encrypt_file_name(corpus.keys, hashes[id], f"/calls/./{name}") for id, name in names.items()
         }
         tx.insert(
-            tables.originals, ({"sha256": hashes[id], "recording": id, "name": sealed[id]} for id in names)
+            tables.originals, ({"sha256": hashes[id], "recording": id, "name": encrypted[id]} for id in names)
         )
     return sorted(
         ((side.id, names[side.recording], side.channel) for side in found), key=lambda side: side[1:]

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.builders import add_call, new_corpus
+from corpus.audio.spans import Span
+from tests.builders import add_call, annotate, new_corpus, verify
 
 
 @pytest.fixture
@@ -28,3 +29,10 @@ def write(tmp_path):
 @pytest.fixture
 def one(lab):
     return add_call(lab, case="Juniper", name="/d/./one.wav")
+
+
+@pytest.fixture
+def verified(lab, one):
+    annotate(lab, one[0], "Al", spans=[Span(8000, 16000, "anonymise")], noise="weak")
+    verify(lab, one[0])
+    return one[0]

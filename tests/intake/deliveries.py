@@ -1,4 +1,4 @@
-"""Makes small deliveries, and looks at what ingest made of them."""
+"""Makes small deliveries, and looks at what ingest and the imports made of them."""
 
 import os
 
@@ -6,11 +6,18 @@ import numpy as np
 import soundfile
 from sqlalchemy import select
 
+from corpus.intake.importing import ImportOptions
 from corpus.records.deliveries import list_files
 from corpus.records.recording_rows import load_recordings
 from corpus.records.stored_audio import read_source_blocks
 from corpus.store import tables
+from corpus.store.log import read_head
 from tests.builders import conversation
+
+REPLACE = ImportOptions(replace=True)
+DRY_RUN = ImportOptions(dry_run=True)
+LABELS = "file,channel,speaker,sex,language,noise"
+SPANS = "file,channel,start,end,kind"
 
 
 def write(path, samples=None, subtype="PCM_16", format="WAV", rate=8000):
@@ -47,3 +54,8 @@ def vault_is_tidy(lab):
     with lab.write():
         pass
     return set(lab.vault.ids()) == set(column(lab, tables.objects.c.id))
+
+
+def count_log_entries(corpus):
+    with corpus.read() as connection:
+        return read_head(connection).seq

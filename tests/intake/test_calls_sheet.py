@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from corpus.errors import BadInput
-from corpus.formats.options import SheetOptions
+from corpus.formats.tables import SheetOptions
 from corpus.intake import call_times
 from corpus.intake.calls_sheet import read_calls
 from corpus.records.calls import CallDetails, Party

@@ -10,8 +10,7 @@ from corpus.intake.importing import ImportOptions
 from corpus.records.calls import load_case_names
 from corpus.records.speakers import load_speaker_names
 from tests.builders import add_call, new_corpus, side_of
-
-REPLACE = ImportOptions(replace=True)
+from tests.intake.deliveries import REPLACE
 
 
 @pytest.fixture

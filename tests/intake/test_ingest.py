@@ -3,6 +3,8 @@ import hashlib
 import io
 import os
 import shutil
+import subprocess
+import sys
 from unittest import mock
 
 import numpy as np
@@ -251,3 +253,12 @@ def test_the_files_of_one_call_are_not_left_apart_without_a_word(lab, calls):
 def test_an_interrupted_ingest_says_how_to_go_on(lab, calls, cli):
     with mock.patch("corpus.intake.ingest.find_audio_files", side_effect=KeyboardInterrupt):
         assert "repeating the command" in cli("-C", lab.folder, "ingest", calls, status=130).stderr
+
+
+def test_ingest_without_a_sheet_loads_no_library_that_only_sheets_need(lab, calls):
+    write(calls / "1.wav")
+    command = [sys.executable, "-X", "importtime", "-m", "corpus.cli", "-C", lab.folder, "ingest", calls]
+    report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    loaded = {line.rpartition("|")[2].strip() for line in report.splitlines()}
+    assert "corpus.intake.storing" in loaded
+    assert loaded.isdisjoint(["pyarrow", "pandas", "phonenumbers"])

@@ -8,6 +8,12 @@ from tests.builders import annotate, join, verify
 from tests.intake.deliveries import column, sheet, stored, write
 
 
+@pytest.fixture
+def calls(tmp_path):
+    (tmp_path / "calls").mkdir()
+    return tmp_path / "calls"
+
+
 @pytest.mark.parametrize("role", ["annotator", "analyst"])
 def test_only_a_manager_ingests_or_withdraws(lab, calls, role):
     write(calls / "1.wav")
