@@ -94,15 +94,15 @@ def _write_text(path: Path, text: str) -> None:
 
 def _write_figure(path: Path, study: Study) -> None:
     """Draws the figure, with one legend for all the panels that have none of their own."""
-    from corpus.validation.report import style  # `study listen` reads a study without loading matplotlib
+    from corpus.validation.report.style import figure, save  # so that `study listen` loads no matplotlib
 
-    with style.figure() as figure:
-        study.draw(figure)
+    with figure() as drawing:
+        study.draw(drawing)
         entries: dict[str, Any] = {}
-        for axes in figure.axes:
+        for axes in drawing.axes:
             if axes.get_legend() is None:
                 handles, labels = axes.get_legend_handles_labels()
                 entries |= dict(zip(labels, handles, strict=True))
         if entries:
-            figure.legend(entries.values(), entries, loc="outside upper left", ncols=len(entries))
-        style.save(figure, path)
+            drawing.legend(entries.values(), entries, loc="outside upper left", ncols=len(entries))
+        save(drawing, path)
