@@ -7,7 +7,6 @@ regular turn-taking is no match. An echo whose waveform is lost is found by its 
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -210,17 +209,13 @@ class _Comparison:
         """Gives a row for each block, and a column for each lag from the most negative on. Noise has a power of 1."""
         block = _BLOCK * STEPS
         lags = 2 * LONGEST_DELAY * STEPS
-        first: NDArray[Any] = np.zeros((len(self._first) // block, block + lags), np.complex64)
+        first = np.zeros((len(self._first) // block, block + lags), np.complex64)
         first[:, :block] = self._first.reshape(-1, block)
         second = sliding_window_view(self._second, block + lags)[::block]
-        # In place, since fresh memory for arrays this large costs as much as the arithmetic.
-        np.fft.fft(first, norm="ortho", out=first)
-        product: NDArray[Any] = np.fft.fft(second, norm="ortho")
-        product *= np.conjugate(first, out=first)
-        np.fft.ifft(product, norm="ortho", out=product)
-        correlations = product[:, :lags]
-        correlations *= np.float32(np.sqrt((block + lags) / block) / _INT8_SCALE**2)
-        return correlations
+        product = np.fft.fft(second, norm="ortho") * np.fft.fft(first, norm="ortho").conj()
+        scale = np.float32(np.sqrt((block + lags) / block) / _INT8_SCALE**2)
+        correlations = np.fft.ifft(product, norm="ortho")[:, :lags] * scale
+        return correlations.astype(np.complex64, copy=False)
 
 
 def _read_waveform(whitened: Whitened, start: int, end: int) -> NDArray[np.complex64]:

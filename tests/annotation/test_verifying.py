@@ -130,6 +130,11 @@ def test_a_verifier_cannot_go_on_regardless_but_can_zero_the_rest(lab, sides, se
     assert samples[2000:11_000].any() and not samples[34_000:43_000].any()
 
 
+def test_a_side_that_nobody_submitted_is_refused_before_any_listening(lab, session):
+    with pytest.raises(Stale, match="Only an annotated side"):
+        session.open(call(lab)[0]).check_finishable()
+
+
 def test_moving_a_side_hands_it_to_someone_else_unless_the_move_is_undone(lab, sides, session):
     side = hear_all(session.open(sides[0]))
     side.attribute(stranger(lab))

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from corpus.audio.decode import NotAudio, RawFormat, open_audio
+from corpus.audio.decode import NotAudio, RawFormat, get_full_scale, open_audio
 from corpus.errors import BadInput, Damaged
 
 SAMPLES = np.random.default_rng(0).integers(-20000, 20000, (8000, 2), dtype=np.int16)
@@ -252,6 +252,13 @@ def test_other_containers_give_their_tone(format, codec):
     samples, audio = decoded(file.getvalue())
     assert (audio.codec, audio.rate) == (codec, 16000) and len(samples) == pytest.approx(32000, abs=2400)
     assert np.abs(np.fft.rfft(samples[8000:24000, 0])).argmax() == 440
+
+
+def test_a_call_of_two_codecs_clips_where_the_narrower_one_does():
+    greatest = soundfile.read(io.BytesIO(written(np.full(8, 32767, np.int16), "ULAW")), dtype="int16")[
+        0
+    ].max()
+    assert get_full_scale("pcm_s16le+pcm_mulaw") == greatest < get_full_scale("flac")
 
 
 def test_a_title_in_an_old_encoding_does_no_harm():

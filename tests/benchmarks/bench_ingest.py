@@ -30,10 +30,10 @@ def run():
     paths = sorted((SHARED / "delivery/calls").iterdir())
     speech = np.concatenate([soundfile.read(path, dtype="int16")[0] for path in paths])
     return [
-        against_the_script(speech, files=132, seconds=300),
-        against_the_script(speech, files=990, seconds=40),
-        many_files(speech),
-        *one_long_call(speech),
+        compare_with_the_script(speech, files=132, seconds=300),
+        compare_with_the_script(speech, files=990, seconds=40),
+        measure_many_files(speech),
+        *measure_one_long_call(speech),
     ]
 
 
@@ -55,24 +55,24 @@ def deliver(folder, speech, files, seconds):
                     at, left = 0, left - len(piece)
 
 
-def new_lab(folder):
+def create_lab(folder):
     shutil.rmtree(lab := folder / "lab", ignore_errors=True)
     run_command("init", lab, "--region", "GB", "--timezone", "Europe/London")
     os.sync()
     return lab
 
 
-def peak_megabytes(*arguments):
+def measure_peak_megabytes(*arguments):
     return time_and_memory(*arguments)[1]
 
 
-def against_the_script(speech, files, seconds):
+def compare_with_the_script(speech, files, seconds):
     ours, theirs = [], []
     with scratch() as folder:
         deliver(folder, speech, files, seconds)
         calls, out = folder / "calls", folder / "out"
         for _ in range(3):
-            new_lab(folder)
+            create_lab(folder)
             ours.append(
                 timed(
                     lambda: run_command("-C", folder / "lab", "ingest", calls, "--sheet", f"{calls}.csv"), 1
@@ -89,27 +89,27 @@ def against_the_script(speech, files, seconds):
     )
 
 
-def many_files(speech):
+def measure_many_files(speech):
     peaks = []
     for files in (1000, 10_000):
         with scratch() as folder:
             deliver(folder, speech, files, 1)
-            peaks.append(peak_megabytes("-C", new_lab(folder), "ingest", folder / "calls"))
+            peaks.append(measure_peak_megabytes("-C", create_lab(folder), "ingest", folder / "calls"))
     return Result("Memory to ingest 10,000 files", peaks[1], "MB", "1,000 files", peaks[0], speedup=0.8)
 
 
-def one_long_call(speech):
+def measure_one_long_call(speech):
     with scratch() as folder:
         deliver(folder, speech, 1, 6 * 3600)
-        lab = new_lab(folder)
+        lab = create_lab(folder)
         (folder / "request.toml").write_text(WHOLE_CALL)
         (folder / "labels.csv").write_text(
             "file,channel,speaker,sex,language\n0.wav,a,A,male,eng\n0.wav,b,B,male,eng\n"
         )
-        peaks = {"ingest": peak_megabytes("-C", lab, "ingest", folder / "calls")}
+        peaks = {"ingest": measure_peak_megabytes("-C", lab, "ingest", folder / "calls")}
         run_command("-C", lab, "import", "labels", folder / "labels.csv")
-        peaks["approve"] = peak_megabytes("-C", lab, "approve", "--reason", "benchmark", "--yes")
-        peaks["export"] = peak_megabytes(
+        peaks["approve"] = measure_peak_megabytes("-C", lab, "approve", "--reason", "benchmark", "--yes")
+        peaks["export"] = measure_peak_megabytes(
             "-C", lab, "export", folder / "request.toml", folder / "out", "--audio"
         )
     return [

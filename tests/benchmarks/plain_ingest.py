@@ -19,7 +19,7 @@ import webrtcvad
 STATISTICS, DECIBELS = (0.4094, 0.4618, 0.6673, 0.9558, 1.6268), (-20, 0, 10, 20, 100)
 
 
-def sides(out, path):
+def measure_sides(out, path):
     sha256 = hashlib.sha256(path.read_bytes()).hexdigest()
     rows = []
     for channel in "12":
@@ -39,7 +39,7 @@ def main(calls, out):
     out.mkdir()
     with sqlite3.connect(out / "sides.sqlite") as database, Pool() as pool:
         database.execute("CREATE TABLE sides (sha256, channel, seconds, net_seconds, snr)")
-        for rows in pool.imap_unordered(partial(sides, out), sorted(calls.iterdir())):
+        for rows in pool.imap_unordered(partial(measure_sides, out), sorted(calls.iterdir())):
             database.executemany("INSERT INTO sides VALUES (?, ?, ?, ?, ?)", rows)
 
 
