@@ -21,7 +21,6 @@ from corpus.cli.options import (
     example,
     sheet_options,
 )
-from corpus.cli.output import note, progress_bar, say, show_rows
 from corpus.errors import abridge, count
 
 if TYPE_CHECKING:
@@ -56,6 +55,7 @@ def embed(
     jobs: Jobs = None,
 ) -> None:
     """Run a speaker model on every side of an export. After an interruption, it goes on where it was."""
+    from corpus.cli.output import progress_bar, say
     from corpus.dataset.reader import Export
     from corpus.models.speaker import load_model
     from corpus.validation.embeddings import MIN_SPEECH, embed, write_embeddings
@@ -97,6 +97,7 @@ def score(
     """Score an export's trials by the cosine of their embeddings."""
     import numpy as np
 
+    from corpus.cli.output import say
     from corpus.dataset.reader import Export
     from corpus.validation.embeddings import read_embeddings
     from corpus.validation.scores import score, write_scores
@@ -149,6 +150,7 @@ def evaluate(
     encoding: Encoding = None,
 ) -> None:
     """Calibrate a system's scores, measure the likelihood ratios, and write the validation report."""
+    from corpus.cli.output import progress_bar, say, show_rows
     from corpus.dataset.reader import Export
     from corpus.validation.evaluate import Settings, evaluate
     from corpus.validation.folder import METRICS, write_validation
@@ -212,6 +214,7 @@ def compare(
     by_files = known and questioned and not score
     if not (by_score or by_files):
         raise typer.BadParameter("Give either --score, or both --known and --questioned.")
+    from corpus.cli.output import note, say, show_rows
     from corpus.dataset.reader import Export
     from corpus.models.speaker import load_model
     from corpus.validation.case import CaseFile
@@ -266,6 +269,7 @@ def metrics(
     encoding: Encoding = None,
 ) -> None:
     """Print EER, Cllr and Cllr_min of any table of scores, and the slope and offset that calibrate it."""
+    from corpus.cli.output import note, say, show_rows
     from corpus.validation.score_files import measure_table
 
     options = sheet_options(column, None, None, None, worksheet, encoding)
@@ -281,12 +285,15 @@ def metrics(
 
 
 def _note_skipped(system: "System") -> None:
+    from corpus.cli.output import note
+
     if system.skipped:
         clips = ", ".join(abridge(system.skipped, len(system.skipped)))
         note(f"Left out, with under {system.min_speech:g} s of speech: {clips}.")
 
 
 def _show_results(results: "Results", by: tuple[str, ...]) -> None:
+    from corpus.cli.output import say, show_rows
     from corpus.validation.report.wording import format_ratio, tabulate_headline
 
     test = results.sizes["test"]
@@ -330,6 +337,7 @@ def _tabulate_group(group: "Group") -> list[object]:
 
 
 def _show_comparison(comparison: "Comparison") -> None:
+    from corpus.cli.output import say
     from corpus.validation.report.wording import format_ratio
 
     logarithm = f"log10 LR {comparison.log10_lr:.2f}"
@@ -341,6 +349,8 @@ def _show_comparison(comparison: "Comparison") -> None:
 
 def _note_cautions_and_report(results: "Results", report: Path, form: Form) -> None:
     """Keeps the report's path out of standard output where a program reads that."""
+    from corpus.cli.output import note, say
+
     for caution in results.cautions:
         note(f"Note: {caution}")
     show = say if form is Form.table else note

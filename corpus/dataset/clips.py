@@ -20,7 +20,7 @@ from corpus.audio.stream import Samples
 from corpus.dataset.layout import SEGMENTS, audio_file
 from corpus.dataset.reader import Export, Role, round_to_samples
 from corpus.disk import make_folder, whole_file
-from corpus.errors import BadInput, Damaged, abridge
+from corpus.errors import BadInput, Damaged
 from corpus.parallel import Progress, bounded_map, no_progress, workers
 
 CACHE = "cache"
@@ -133,9 +133,8 @@ class ClipIndex:
     def number_trials(self, subset: str) -> Indices:
         """Gives each of a subset's trials the number of its pair of clips."""
         trials = self._export.trial_rows(subset)
-        clip_of_row = np.array(
-            [self._positions[clip.casefold()] for clip in self._export.clips(subset)], np.intp
-        )
+        clips = self._export.clips(subset)
+        clip_of_row = np.array([self._positions[clip.casefold()] for clip in clips], np.intp)
         return self.number_pairs(clip_of_row[trials.known], clip_of_row[trials.questioned])
 
     def number_pairs(self, known: Indices, questioned: Indices) -> Indices:
@@ -177,7 +176,3 @@ def _read_cache(files: dict[str, Path]) -> dict[str, NDArray[Any]]:
         with suppress(FileNotFoundError, EOFError, ValueError):  # a power cut can leave a renamed file short
             results[clip] = np.load(path, allow_pickle=False)
     return results
-
-
-def listed(lines: Iterable[str], total: int, most: int = 20) -> list[str]:
-    return abridge(lines, total, most)

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from corpus.arrays import Flags, Floats, Indices
 from corpus.audio.spans import Range
 from corpus.dataset import layout
 from corpus.dataset.manifest import read_manifest
@@ -27,10 +28,10 @@ Role = Literal["known", "questioned"]
 class TrialRows:
     """A subset's trials, with each end as a row number of its sides table."""
 
-    known: NDArray[np.int32]
-    questioned: NDArray[np.int32]
-    same_speaker: NDArray[np.bool_]
-    weight: NDArray[np.float64]
+    known: Indices
+    questioned: Indices
+    same_speaker: Flags
+    weight: Floats
 
 
 class Export:
@@ -135,10 +136,8 @@ class Export:
                 if fault:
                     faults.append(fault)
                 progress(done, len(names))
-        audio = sorted(f"audio/{path.name}" for path in self.folder.glob("audio/*.wav"))
-        return faults + [
-            f"{name} is not in the manifest" for name in audio if name not in self.manifest.files
-        ]
+        audio = {f"audio/{path.name}" for path in self.folder.glob("audio/*.wav")}
+        return faults + [f"{name} is not in the manifest" for name in sorted(audio.difference(names))]
 
     @cached_property
     def _segments(self) -> tuple[pa.Table, dict[str, slice]]:
@@ -181,11 +180,10 @@ def round_to_samples(seconds: list[tuple[float, float]], rate: int) -> list[Rang
     return [(round(start * rate), round(end * rate)) for start, end in seconds]
 
 
-def _find_rows(trials: pa.Table, sides: pa.Table, role: Role) -> NDArray[np.int32]:
+def _find_rows(trials: pa.Table, sides: pa.Table, role: Role) -> Indices:
     """Finds one end of each trial among the rows for that role, since a side may have a row for each."""
-    rows_in_role = np.flatnonzero(sides[role].to_numpy()).astype(np.int32)
+    rows_in_role = np.flatnonzero(sides[role].to_numpy())
     ids = sides["side"].take(rows_in_role).combine_chunks()
-    chunks = [
-        pc.index_in(chunk.dictionary, ids).take(chunk.indices) for chunk in trials[f"{role}_side"].chunks
-    ]
-    return np.asarray(rows_in_role[pa.chunked_array(chunks, pa.int32()).to_numpy()])
+    ends = trials[f"{role}_side"]
+    found = [pc.index_in(chunk.dictionary, ids).take(chunk.indices) for chunk in ends.chunks]
+    return np.asarray(rows_in_role[pa.chunked_array(found, pa.int32()).to_numpy()])

@@ -81,9 +81,8 @@ class ExportWriter:
             if path.is_file()
         }
         self._files = {name: self._files.get(name) or file_sha256(paths[name]) for name in sorted(paths)}
-        digests = (
-            manifest.tables | self._tables
-        )  # a table copied as a file keeps the digest that it came with
+        # A table copied as a file keeps the digest that it came with.
+        digests = manifest.tables | self._tables
         tables = {name: digests[name] for name in self._files if name in digests}
         return manifest.model_copy(update={"files": dict(self._files), "tables": tables})
 

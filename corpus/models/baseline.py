@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.fft import dct, rfft
 
 from corpus.arrays import Floats, Indices
@@ -89,12 +89,15 @@ def _measure_cepstra(signal: NDArray[np.float32]) -> NDArray[np.float32]:
 
 @cache
 def _make_mel_filters() -> NDArray[np.float32]:
-    mels = np.log1p(np.fft.rfftfreq(_FFT_SIZE, 1 / _RATE) / 700)
-    edges, step = np.linspace(
-        np.log1p(_LOWEST_HZ / 700), np.log1p(_HIGHEST_HZ / 700), _BANDS + 2, retstep=True
-    )
+    mels = _to_mel(np.fft.rfftfreq(_FFT_SIZE, 1 / _RATE))
+    edges, step = np.linspace(_to_mel(_LOWEST_HZ), _to_mel(_HIGHEST_HZ), _BANDS + 2, retstep=True)
     triangles = (1 - np.abs(mels - edges[1:-1, None]) / step).clip(0)
     return np.asarray(triangles, np.float32)
+
+
+def _to_mel(hertz: ArrayLike) -> Floats:
+    """Leaves out the scale's constant factor, which does not change the filters."""
+    return np.asarray(np.log1p(np.divide(hertz, 700)))
 
 
 def _summarise(cepstra: Floats) -> Floats:

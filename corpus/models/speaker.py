@@ -88,9 +88,8 @@ def _find_module(module: str) -> Path:
     package, *within = module.split(".")
     spec = None
     if all(name.isidentifier() for name in (package, *within)):
-        spec = PathFinder.find_spec(package, [str(Path.cwd()), *sys.path]) or importlib.util.find_spec(
-            package
-        )
+        places = [str(Path.cwd()), *sys.path]
+        spec = PathFinder.find_spec(package, places) or importlib.util.find_spec(package)
     for name in within:
         if spec:
             spec = PathFinder.find_spec(name, list(spec.submodule_search_locations or ()))

@@ -33,10 +33,8 @@ def elub(llrs: ArrayLike, same_speaker: ArrayLike, weights: ArrayLike | None = N
 
 
 def _find_upper_bound(same: ScoreClass, different: ScoreClass) -> float:
-    # The error rates hold from each of these thresholds up to the next.
-    thresholds = np.unique(
-        np.concatenate([[0], same.scores[same.scores > 0], different.scores[different.scores > 0]])
-    )
+    llrs = np.append(same.scores, different.scores)
+    thresholds = np.unique(np.append(0, llrs[llrs > 0]))  # the error rates hold from each up to the next
     hit_rates = (1 - same.sort().share_up_to(thresholds)) * same.observations / (same.observations + 1)
     false_alarms = (1 - different.sort().share_up_to(thresholds)) * different.observations
     with np.errstate(divide="ignore"):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from corpus.dataset.reader import Role
 from corpus.errors import BadInput, did_you_mean
 from corpus.fields.declarations import Fields
 from corpus.validation.metrics import LN10
-from corpus.validation.pairs import number_speakers, pair_weights
+from corpus.validation.pairs import number_speakers
 from corpus.validation.results import Figures, Group, Size, Speaker, SuspectAttribution
 from corpus.validation.trials import Trials
 
@@ -20,6 +21,13 @@ MISLEADING_BY = 1.0
 """In log10 LR: where `limited` support ends."""
 _USUAL_FIELDS = ("sex", "language", "noise")
 _FEW_VALUES = 6
+
+
+def count_trials(trials: Trials) -> Size:
+    """Counts the trials of each class, and the speakers and sides in them."""
+    speakers, sides = trials.used[["speaker", "side"]].nunique()
+    same = int(trials.same.sum())
+    return Size(speakers, sides, same, len(trials) - same, trials.left_out)
 
 
 def measure_speakers(trials: Trials, llrs: Floats, weights: Floats | None) -> tuple[Speaker, ...]:
@@ -34,7 +42,8 @@ def measure_speakers(trials: Trials, llrs: Floats, weights: Floats | None) -> tu
         same = trials.same[chosen]
         figures = None
         if same.any() and not same.all():
-            figures = Figures.measure(llrs[chosen], same, None if weights is None else weights[chosen])
+            own_weights = None if weights is None else weights[chosen]
+            figures = Figures.measure(llrs[chosen], same, own_weights)
         speakers.append(Speaker(str(names[speaker]), int(same.sum()), int((~same).sum()), figures))
     return tuple(speakers)
 
@@ -55,33 +64,22 @@ def measure_groups(
     labels = {role: _label_sides(trials.used, by, role) for role in trials.ends}
     declared = [value for field in fields if field.name in by.casefold() for value in field.values]
     names = pd.Index(sorted(pd.concat(labels).unique(), key=partial(_rank_label, declared)))
-    known, questioned = (
-        names.get_indexer(pd.Index(labels[role].reindex(trials.sides.index)))[rows]
-        for role, rows in trials.ends.items()
-    )
-    cells = {
-        divmod(code, len(names)): chosen
-        for code, chosen in _group_positions(known * len(names) + questioned).items()
-    }
+    codes = {role: names.get_indexer(pd.Index(labels[role].reindex(trials.sides.index))) for role in labels}
+    cell_of_trial = codes["known"][trials.known] * len(names) + codes["questioned"][trials.questioned]
+    cells = {divmod(cell, len(names)): chosen for cell, chosen in _group_positions(cell_of_trial).items()}
     if len(cells) > MOST_GROUPS:
         raise BadInput(f'"{by}" gives {len(cells):,} groups of trials, and the limit is {MOST_GROUPS}.')
-    speaker_of_row, _ = pd.factorize(trials.sides["speaker"])
-    side_of_row, _ = pd.factorize(trials.sides["side"])
 
     def measure(row: int, column: int, chosen: Indices, pooled: bool) -> Group:
-        ends = np.stack([trials.known[chosen], trials.questioned[chosen]])
-        speakers = speaker_of_row[ends]
-        same = trials.same[chosen]
-        weights = pair_weights(speakers[0], speakers[1]) if weighted else np.ones(len(chosen))
-        size = Size(
-            _count_distinct(speakers), _count_distinct(side_of_row[ends]), int(same.sum()), int((~same).sum())
-        )
-        if same.any() and not same.all():
-            return Group(
-                names[row], names[column], size, Figures.measure(llrs[chosen], same, weights), None, pooled
-            )
-        misleading = np.average(np.where(same, llrs[chosen] < 0, llrs[chosen] > 0), weights=weights)
-        return Group(names[row], names[column], size, None, float(misleading), pooled)
+        group = trials.select(chosen)
+        weights = group.weights if weighted else None
+        figures = misleading = None
+        if group.has_both_classes:
+            figures = Figures.measure(llrs[chosen], group.same, weights)
+        else:
+            misleads = np.where(group.same, llrs[chosen] < 0, llrs[chosen] > 0)
+            misleading = float(np.average(misleads, weights=weights))
+        return Group(names[row], names[column], count_trials(group), figures, misleading, pooled)
 
     groups = [measure(row, column, chosen, pooled=False) for (row, column), chosen in cells.items()]
     for (row, column), chosen in cells.items():
@@ -93,6 +91,7 @@ def measure_groups(
 def find_suspect_attributions(subset: str, trials: Trials, llrs: Floats) -> list[SuspectAttribution]:
     """Finds the sides and speakers whose trials behave as they would under a wrong attribution."""
     log10_lrs = llrs / LN10
+    # Two voices count as alike from the lower quartile of the same-speaker trials.
     alike = max(MISLEADING_BY, float(np.quantile(log10_lrs[trials.same], 0.25)))
     sides = list(_find_suspect_sides(subset, trials, log10_lrs, alike))
     explained = {suspect.speaker for suspect in sides}
@@ -105,15 +104,11 @@ def _find_suspect_sides(
 ) -> Iterator[SuspectAttribution]:
     """Finds the sides whose same-speaker trials all mislead, most of them by more than `MISLEADING_BY`."""
     side_of_row, side_names = pd.factorize(trials.sides["side"])
-    speaker_of_row, speaker_names = pd.factorize(trials.sides["speaker"])
-    speaker_of_side = np.zeros(len(side_names), np.intp)
-    speaker_of_side[side_of_row] = speaker_of_row
+    speaker_of_side = trials.sides.drop_duplicates("side")["speaker"].to_numpy()
     known, questioned = side_of_row[trials.known], side_of_row[trials.questioned]
 
-    own_lrs = pd.Series(np.tile(log10_lrs[trials.same], 2))
-    by_side = own_lrs.groupby(np.append(known[trials.same], questioned[trials.same])).agg(
-        ["size", "median", "max"]
-    )
+    both_ends = np.append(known[trials.same], questioned[trials.same])
+    by_side = pd.Series(np.tile(log10_lrs[trials.same], 2)).groupby(both_ends).agg(["size", "median", "max"])
     misleads = (by_side["max"] < 0) & (by_side["median"] < -MISLEADING_BY)
     with_a_sound_side = set(speaker_of_side[by_side.index[~misleads]])
     for side, size, median, _ in by_side[misleads].itertuples():
@@ -123,12 +118,8 @@ def _find_suspect_sides(
         with_others = ~trials.same & ((known == side) | (questioned == side))
         other_sides = np.where(known == side, questioned, known)[with_others]
         medians = pd.Series(log10_lrs[with_others]).groupby(speaker_of_side[other_sides]).median()
-        resembles = (
-            str(speaker_names[medians.index[int(medians.argmax())]]) if medians.max() >= alike else None
-        )
-        yield SuspectAttribution(
-            "side", subset, speaker_names[speaker], size, median, side_names[side], resembles
-        )
+        resembles = str(medians.idxmax()) if medians.max() >= alike else None
+        yield SuspectAttribution("side", subset, speaker, size, median, side_names[side], resembles)
 
 
 def _find_suspect_speakers(
@@ -149,14 +140,8 @@ def _find_suspect_speakers(
 
 def _group_positions(codes: Indices) -> dict[int, Indices]:
     """Gives each code that occurs, in order, with its positions."""
-    narrow = codes.astype(np.min_scalar_type(codes.max()))  # so that numpy can use its radix sort
-    order = np.argsort(narrow, kind="stable")
-    starts = np.flatnonzero(np.diff(codes[order], prepend=-1))
-    return dict(zip(codes[order[starts]].tolist(), np.split(order, starts[1:]), strict=True))
-
-
-def _count_distinct(codes: Indices) -> int:
-    return int(np.count_nonzero(np.bincount(codes.ravel())))
+    positions: dict[Any, Any] = pd.Series(codes).groupby(codes).indices
+    return dict(sorted(positions.items()))
 
 
 def _rank_label(declared: list[str], label: str) -> list[tuple[int, str]]:

@@ -117,9 +117,8 @@ def _score_sounds(
     cohort = select_cohort(export, embeddings) if snorm else None
     control = embeddings.clips[0]
     samples, rate = export.samples(control)
-    vectors = embed_sounds(
-        embeddings, model, [*sounds, ClipAudio(control, samples, rate, export.speech(control, rate))]
-    )
+    control_sound = ClipAudio(control, samples, rate, export.speech(control, rate))
+    vectors = embed_sounds(embeddings, model, [*sounds, control_sound])
     if not is_nearly_equal(vectors[-1], embeddings.vectors[0]):
         raise BadInput(f"{model.name} no longer gives the embeddings that were validated. Validate it again.")
     return float(score_pairs(vectors, np.array([0]), np.array([1]), cohort)[0])

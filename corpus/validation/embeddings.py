@@ -221,9 +221,8 @@ def _match_to_clips(export: Export, path: Path, names: list[str], vectors: Float
         raise BadInput(f"{path} must hold one vector for each name.")
     net_seconds: dict[str, float] = {}
     for subset in export.subsets:
-        net_seconds.update(
-            zip(export.clips(subset), export.sides(subset)["net_seconds"].to_numpy(), strict=True)
-        )
+        seconds_of_row = export.sides(subset)["net_seconds"].to_numpy()
+        net_seconds.update(zip(export.clips(subset), seconds_of_row, strict=True))
     clips = tuple(clip for clip, seconds in net_seconds.items() if seconds >= MIN_SPEECH)
     skipped = tuple(clip for clip, seconds in net_seconds.items() if seconds < MIN_SPEECH)
 

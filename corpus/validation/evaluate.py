@@ -16,6 +16,7 @@ from corpus.validation.bootstrap import RESAMPLES, bootstrap
 from corpus.validation.bounds import Bounds, elub
 from corpus.validation.breakdown import (
     choose_fields,
+    count_trials,
     find_suspect_attributions,
     measure_groups,
     measure_speakers,
@@ -23,7 +24,7 @@ from corpus.validation.breakdown import (
 from corpus.validation.calibration import Calibration, calibrate
 from corpus.validation.folds import CrossValidation, cross_validate
 from corpus.validation.metrics import LN10
-from corpus.validation.results import Figures, Range, Results, Size, list_cautions
+from corpus.validation.results import Figures, Range, Results, list_cautions
 from corpus.validation.scores import Scores, trial_subsets
 from corpus.validation.trials import Trials, scored_trials
 
@@ -87,7 +88,7 @@ def evaluate(
         calibration=calibration,
         folds=held_out.folds,
         separated_folds=held_out.separated_folds,
-        sizes={subset: _count_trials(trials) for subset, trials in subsets.items()},
+        sizes={subset: count_trials(trials) for subset, trials in subsets.items()},
         groups={by: measure_groups(test, llrs, by, export.fields, settings.weighted) for by in breakdowns},
         weighted=_measure_with_intervals(test, llrs, test.weights, settings),
         unweighted=_measure_with_intervals(test, llrs, None, settings),
@@ -106,9 +107,8 @@ def evaluate(
     )
     cautions = list_cautions(results, export.manifest)
     cautions += [f"{scores.system.name}: {note}" for scores in systems for note in scores.notes]
-    return Evaluation(
-        replace(results, cautions=tuple(dict.fromkeys(cautions))), _tabulate(test, llrs, bounds)
-    )
+    results = replace(results, cautions=tuple(dict.fromkeys(cautions)))
+    return Evaluation(results, _tabulate(test, llrs, bounds))
 
 
 def _select_trials(export: Export, subset: str, systems: Sequence[Scores]) -> Trials:
@@ -176,18 +176,11 @@ def _measure_replicates(
     figures = {}
     for subset in distinct.values():
         training = scored_trials(export, subset, systems)
-        if training.has_both_classes and training.left_out < len(training) / 10:
+        nearly_all_scored = training.left_out < len(training) / 10
+        if training.has_both_classes and nearly_all_scored:
             llrs = _calibrate_test(test, training, settings).llrs
             figures[subset] = Figures.measure(llrs, test.same, settings.choose_weights(test))
     return figures if len(figures) > 1 else {}
-
-
-def _count_trials(trials: Trials) -> Size:
-    sides = trials.used
-    same = int(trials.same.sum())
-    return Size(
-        sides["speaker"].nunique(), sides["side"].nunique(), same, len(trials) - same, trials.left_out
-    )
 
 
 def _find_range(values: Floats) -> Range:

@@ -118,9 +118,8 @@ class _TrainingSums:
         speakers = np.append(pairs.first, pairs.second[self._two_speakers])
         their_pairs = np.append(np.arange(len(pairs)), np.flatnonzero(self._two_speakers))
         shape = len(pairs.speakers), len(pairs)
-        self._by_speaker = (
-            sparse.csr_array((np.ones(len(speakers)), (speakers, their_pairs)), shape) @ by_pair
-        )
+        membership = sparse.csr_array((np.ones(len(speakers)), (speakers, their_pairs)), shape)
+        self._by_speaker = membership @ by_pair
         self._total = by_pair.sum(axis=0)
 
     def sum_for(self, folds: Indices) -> Floats:

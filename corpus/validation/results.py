@@ -127,6 +127,7 @@ class Results:
     groups: dict[str, tuple[Group, ...]]
     speakers: tuple[Speaker, ...]
     doubts: tuple[SuspectAttribution, ...]
+    """Named as metrics.json stores them, and as the report heads them."""
     cautions: tuple[str, ...]
     seed: int
     resamples: int

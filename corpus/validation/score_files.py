@@ -199,14 +199,11 @@ def _read_cells(sheet: Sheet, index: ClipIndex) -> _Cells:
         for column in range(min(len(sheet.headers), _COLUMNS_LOOKED_AT))
         if column not in headed_by_a_side
     }
-    with_words = [
-        column for column, texts in first_cells.items() if not all(map(is_number, filter(None, texts)))
-    ]
+    with_words = [column for column, texts in first_cells.items() if _holds_words(texts)]
     # An id may look like a number, so the first two columns are tried in any case.
-    candidates = {column: _read_names(sheet, column) for column in {*list(first_cells)[:2], *with_words}}
-    of_sides = sorted(
-        column for column, names in candidates.items() if (index.find(names.texts, "known") >= 0).any()
-    )
+    tried = sorted({*list(first_cells)[:2], *with_words})
+    candidates = {column: _read_names(sheet, column) for column in tried}
+    of_sides = [column for column in tried if (index.find(candidates[column].texts, "known") >= 0).any()]
     if headed_by_a_side and of_sides:
         return _read_matrix(sheet, candidates[of_sides[0]], headed_by_a_side)
     if len(of_sides) < 2:
@@ -224,6 +221,10 @@ def _read_cells(sheet: Sheet, index: ClipIndex) -> _Cells:
         )
     scores = sheet.numbers(of_scores[0], required=False)
     return _Cells(candidates[of_sides[0]], candidates[of_sides[1]], scores, every_row)
+
+
+def _holds_words(texts: list[str]) -> bool:
+    return any(text and not is_number(text) for text in texts)
 
 
 def _read_matrix(sheet: Sheet, row_names: _Names, columns: list[int]) -> _Cells:

@@ -41,9 +41,7 @@ def score(export: Export, embeddings: Embeddings, snorm: bool = False) -> Scores
     for subset in subsets:
         trials = export.trial_rows(subset)
         vectors = embeddings.of(export.clips(subset))
-        values[subset] = score_pairs(
-            vectors, trials.known.astype(np.intp), trials.questioned.astype(np.intp), cohort
-        )
+        values[subset] = score_pairs(vectors, trials.known, trials.questioned, cohort)
     return Scores(replace(embeddings.system, snorm=snorm), values)
 
 
@@ -58,9 +56,8 @@ def write_scores(export: Export, scores: Scores, path: Path | None = None) -> Pa
     trials = np.concatenate([index.number_trials(subset) for subset in scores.values])
     scored = ~np.isnan(values)
     pairs, first = np.unique(trials[scored], return_index=True)
-    known, questioned = (
-        pa.DictionaryArray.from_arrays(end.astype(np.int32), index.clips) for end in index.split_pairs(pairs)
-    )
+    ends = np.array(index.split_pairs(pairs), np.int32)
+    known, questioned = (pa.DictionaryArray.from_arrays(end, index.clips) for end in ends)
     table = pa.table({"known": known, "questioned": questioned, "score": values[scored][first]})
     write_with_system(table, scores.system, path)
     return path
@@ -122,8 +119,10 @@ def score_pairs(vectors: Floats, known: Indices, questioned: Indices, cohort: Fl
     for first in range(0, len(vectors), _KNOWN_SIDES_AT_A_TIME):
         last = first + _KNOWN_SIDES_AT_A_TIME
         trials = np.flatnonzero((first <= known) & (known < last))
-        products = vectors[first:last] @ vectors.T
-        cosines[trials] = products[known[trials] - first, questioned[trials]]
+        is_met = np.bincount(questioned[trials], minlength=len(vectors)) > 0
+        column_of_row = np.cumsum(is_met) - 1
+        products = vectors[first:last] @ vectors[is_met].T
+        cosines[trials] = products[known[trials] - first, column_of_row[questioned[trials]]]
     if cohort is None:
         return cosines
     mean = vectors @ cohort.mean(axis=0)

@@ -1,7 +1,7 @@
 """Scores an export's trials, reads and writes the scores, and joins them to the trials' sides and speakers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -24,7 +24,7 @@ class Trials:
     same: Flags
     weights: Floats
     scores: Floats
-    left_out: int
+    left_out: int = 0
     """How many more trials the export has, which lack a score."""
 
     def __len__(self) -> int:
@@ -51,23 +51,27 @@ class Trials:
         """The sides that are in a trial."""
         return self.sides[np.bincount(np.append(self.known, self.questioned), minlength=len(self.sides)) > 0]
 
+    def select(self, chosen: Indices) -> "Trials":
+        """Keeps some of the trials, and weights their pairs of speakers anew."""
+        known, questioned = self.known[chosen], self.questioned[chosen]
+        speakers, _ = pd.factorize(self.sides["speaker"])
+        weights = pair_weights(speakers[known], speakers[questioned])
+        return Trials(self.sides, known, questioned, self.same[chosen], weights, self.scores[chosen])
+
     def look_up(self, column: str, rows: Indices) -> "pd.Series[str]":
         """Gives a column of `sides` for each of the rows, as categories, since there may be millions."""
         return pd.Series(pd.Categorical(self.sides[column]).take(rows))
 
 
 def scored_trials(export: Export, subset: str, systems: Sequence[Scores]) -> Trials:
-    """Selects the trials that every system scores. If that is not all, the pairs of speakers are weighted anew."""
+    """Selects those of a subset's trials that every system scores."""
     if any(subset not in scores.values for scores in systems):
         raise BadInput(f"{export.folder} has no {subset} trials.")
     rows = export.trial_rows(subset)
     sides = export.sides(subset).to_pandas()
     scores = np.column_stack([scores.values[subset] for scores in systems])
-    kept = np.flatnonzero(~np.isnan(scores).any(axis=1))
-    known, questioned = rows.known[kept].astype(np.intp), rows.questioned[kept].astype(np.intp)
-    left_out = len(scores) - len(kept)
-    weights = rows.weight
-    if left_out:
-        speakers, _ = pd.factorize(sides["speaker"])
-        weights = pair_weights(speakers[known], speakers[questioned])
-    return Trials(sides, known, questioned, rows.same_speaker[kept], weights, scores[kept], left_out)
+    trials = Trials(sides, rows.known, rows.questioned, rows.same_speaker, rows.weight, scores)
+    unscored = np.isnan(scores).any(axis=1)
+    if not unscored.any():
+        return trials
+    return replace(trials.select(np.flatnonzero(~unscored)), left_out=int(unscored.sum()))

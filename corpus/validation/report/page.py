@@ -67,9 +67,8 @@ def render_report(export: Export, evaluation: Evaluation, comparison: Comparison
 
 def _render_datasheet(text: str) -> Markup:
     """Renders Markdown without its title, and without HTML, links or images, since it holds a user's text."""
-    markdown = (
-        MarkdownIt("commonmark", {"html": False}).enable("table").disable(["image", "link", "autolink"])
-    )
+    markdown = MarkdownIt("commonmark", {"html": False})
+    markdown.enable("table").disable(["image", "link", "autolink"])
     tokens = markdown.parse(text)
     if tokens and tokens[0].tag == "h1":
         del tokens[:3]  # the opening tag, the text and the closing tag

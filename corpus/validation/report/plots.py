@@ -1,4 +1,7 @@
-"""Draws the report's figures as SVG, each from a few hundred points, however many trials there are."""
+"""Draws the report's figures as SVG, in the style that the studies' figures share.
+
+Each is drawn from a few hundred points, however many trials there are. `page` puts them in the report.
+"""
 
 from collections.abc import Sequence
 
@@ -90,10 +93,8 @@ class Plots:
         highest_rate = 0.6 if eer < 0.3 else 0.9
         limits = ndtri([lowest_rate, highest_rate])
         false_alarms = ndtr(np.linspace(-4.5, 4.5, _POINTS))
-        rejected = np.searchsorted(self.different.shares, 1 - false_alarms).clip(
-            1, len(self.different.scores)
-        )
-        misses = self.same.share_up_to(self.different.scores[rejected - 1])
+        rejected = np.searchsorted(self.different.shares, 1 - false_alarms)
+        misses = self.same.share_up_to(self.different.scores.take(rejected - 1, mode="clip"))
         hull_misses = np.interp(false_alarms, self.hull.false_alarms[::-1], self.hull.misses[::-1])
         with figure(HALF_WIDTH, 3.5) as drawn:
             axes = drawn.subplots()
