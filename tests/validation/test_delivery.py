@@ -27,7 +27,7 @@ def lab(cli, shared, tmp_path_factory):
     return lab
 
 
-def validated(cli, lab, request, out, *scoring):
+def export_and_validate(cli, lab, request, out, *scoring):
     cli("-C", lab, "export", request, out, "--audio")
     cli("embed", out)
     cli("score", out, *scoring)
@@ -36,7 +36,7 @@ def validated(cli, lab, request, out, *scoring):
 
 def test_the_baseline_is_informative_and_a_case_takes_the_same_way_as_a_trial(cli, lab, shared, tmp_path):
     delivery, out = shared / "delivery", tmp_path / "out"
-    figures = validated(cli, lab, delivery / "request.toml", out)
+    figures = export_and_validate(cli, lab, delivery / "request.toml", out)
     # Ids are random, so each corpus has another split, and 15 speakers now and then calibrate badly.
     assert json.loads(cli("evaluate", out, "--cross-validate", "--format", "json").stdout)["cllr"] < 0.7
     assert figures["cllr_min"] < 0.5
@@ -46,7 +46,7 @@ def test_the_baseline_is_informative_and_a_case_takes_the_same_way_as_a_trial(cl
         "[speakers]\ncalibration = 10\ntest = 10\nreference = 8\n"
         '[audio.known]\nedit = "speech"\n[audio.questioned]\ncrop = 6\nrate = 16000\n'
     )
-    validated(cli, lab, request, out := tmp_path / "cropped", "--snorm")
+    export_and_validate(cli, lab, request, out := tmp_path / "cropped", "--snorm")
     listing = cli("-C", lab, "sides", "--reveal", "--format", "csv").stdout
     sides = {row["side"]: row for row in csv.DictReader(io.StringIO(listing))}
 
@@ -95,7 +95,7 @@ def test_the_baseline_is_informative_and_a_case_takes_the_same_way_as_a_trial(cl
 def test_resampling_an_export_upward_does_not_make_it_wideband(cli, lab, tmp_path):
     request, out = tmp_path / "request.toml", tmp_path / "out"
     request.write_text("[speakers]\ncalibration = 6\ntest = 6\n[audio]\nrate = 16000\n")
-    validated(cli, lab, request, out)
+    export_and_validate(cli, lab, request, out)
     assert analysis_rate(Export(out)) == 8000
 
     known, questioned, *_ = sorted((out / "audio").iterdir())

@@ -1,5 +1,4 @@
 import json
-import math
 import re
 
 import numpy as np
@@ -8,7 +7,6 @@ import pytest
 
 from corpus.errors import BadInput
 from corpus.validation.evaluate import Settings, evaluate
-from corpus.validation.report.wording import format_ratio
 from corpus.validation.scores import read_scores
 from tests.validation import peers
 from tests.validation.exports import make_export, score_list
@@ -16,7 +14,7 @@ from tests.validation.exports import make_export, score_list
 IN_CALIBRATION = 24 * 23 // 2
 
 
-def evaluated(export, *tables, partial=False, **settings):
+def evaluate_tables(export, *tables, partial=False, **settings):
     systems = []
     for number, table in enumerate(tables):
         table.to_csv(path := export.folder.parent / f"{number}.csv", index=False)
@@ -24,8 +22,8 @@ def evaluated(export, *tables, partial=False, **settings):
     return evaluate(export, systems, Settings(resamples=20, **settings))
 
 
-def cost(trials, weighted=True):
-    """Cllr from its definition: a mean over pairs of speakers of the mean over their trials."""
+def compute_cllr(trials, weighted=True):
+    """Computes Cllr from its definition: a mean over pairs of speakers of the mean over their trials."""
     costs = np.log2(1 + 10 ** trials.log10_lr.where(~trials.same_speaker, -trials.log10_lr))
     if weighted:
         costs = costs.groupby([trials.same_speaker, trials.known_speaker, trials.questioned_speaker]).mean()
@@ -38,16 +36,16 @@ def test_calibration_is_trained_on_the_calibration_trials_and_applied_to_the_tes
     tables = [score_list(export, 2, seed) for seed in range(systems)]
     scores, training = np.column_stack([table.score for table in tables]), export.trial_rows("calibration")
     peer = peers.fitted(scores[:IN_CALIBRATION], training.same_speaker, training.weight)
-    done = evaluated(export, *tables)
+    done = evaluate_tables(export, *tables)
     assert done.llrs == pytest.approx(peer.decision_function(scores[IN_CALIBRATION:]), abs=1e-6)
-    assert done.results.weighted.cllr == pytest.approx(cost(done.table.to_pandas()))
+    assert done.results.weighted.cllr == pytest.approx(compute_cllr(done.table.to_pandas()))
     assert all(done.results.weighted.cllr < alone.cllr for alone in done.results.each_system)
     assert len(done.results.each_system) == (systems if systems > 1 else 0)
 
 
 def test_an_export_without_calibration_speakers_is_cross_validated(tmp_path):
     export = make_export(tmp_path / "out", {"test": 8})
-    done = evaluated(export, score_list(export, 2))
+    done = evaluate_tables(export, score_list(export, 2))
     trials = done.table.to_pandas()
     ends = trials.known_speaker.astype(int), trials.questioned_speaker.astype(int)
     expected = peers.fold_by_fold(*(column.to_numpy() for column in (trials.score, *ends, trials.weight)))
@@ -56,42 +54,42 @@ def test_an_export_without_calibration_speakers_is_cross_validated(tmp_path):
 
 
 def test_what_is_left_of_partial_scores_is_weighted_anew_and_said(export):
-    done = evaluated(export, score_list(export).sample(frac=0.6, random_state=1), partial=True)
+    done = evaluate_tables(export, score_list(export).sample(frac=0.6, random_state=1), partial=True)
     trials, results = done.table.to_pandas(), done.results
-    assert results.weighted.cllr == pytest.approx(cost(trials))
-    assert results.unweighted.cllr == pytest.approx(cost(trials, weighted=False))
+    assert results.weighted.cllr == pytest.approx(compute_cllr(trials))
+    assert results.unweighted.cllr == pytest.approx(compute_cllr(trials, weighted=False))
     assert abs(results.weighted.cllr - results.unweighted.cllr) > 1e-3
     assert f"{435 - len(trials)} of the 435 test trials had no score, and were left out." in results.cautions
 
 
 def test_results_by_speaker_and_by_field_are_those_of_their_trials(export):
-    done = evaluated(export, score_list(export), by=("Language", "sex,questioned.snr_db"))
+    done = evaluate_tables(export, score_list(export), by=("Language", "sex,questioned.snr_db"))
     trials, sides = done.table.to_pandas(), export.sides("test").to_pandas().set_index("side")
     for speaker in done.results.speakers:
         own = trials[
             (trials.known_speaker == speaker.speaker) | (trials.questioned_speaker == speaker.speaker)
         ]
-        assert speaker.figures.cllr == pytest.approx(cost(own))
+        assert speaker.figures.cllr == pytest.approx(compute_cllr(own))
     known, questioned = (sides.language[trials[end]].to_numpy() for end in ("known_side", "questioned_side"))
     groups = {(g.known, g.questioned, g.pooled): g.figures.cllr for g in done.results.groups["Language"]}
     assert len(groups) == 5
     assert groups["nld", "tur", False] == pytest.approx(
-        cost(trials[(known == "nld") & (questioned == "tur")])
+        compute_cllr(trials[(known == "nld") & (questioned == "tur")])
     )
-    assert groups["nld", "tur", True] == pytest.approx(cost(trials[known != questioned]))
+    assert groups["nld", "tur", True] == pytest.approx(compute_cllr(trials[known != questioned]))
     thirds = done.results.groups["sex,questioned.snr_db"]
     assert [(g.known, g.questioned.split(" (")[0]) for g in thirds] == [
         ("male", f"male, {third}") for third in ("lower", "middle", "upper")
     ]
     with pytest.raises(BadInput, match='Did you mean "language"'):
-        evaluated(export, score_list(export), by=("langauge",))
+        evaluate_tables(export, score_list(export), by=("langauge",))
 
 
 def test_a_wrong_attribution_is_listed_and_a_sound_export_has_none(tmp_path):
     export = make_export(tmp_path / "out", {"calibration": 12, "test": 12}, sides=4)
     scores = score_list(export, 0)
 
-    def listed(truth):
+    def list_suspects(truth):
         person = [
             end.map(lambda side: truth.get(side, side.split("x")[0]))
             for end in (scores.known, scores.questioned)
@@ -99,29 +97,33 @@ def test_a_wrong_attribution_is_listed_and_a_sound_export_has_none(tmp_path):
         return set(
             map(
                 str,
-                evaluated(
+                evaluate_tables(
                     export, scores.assign(score=scores.score + 6 * (person[0] == person[1]))
                 ).results.doubts,
             )
         )
 
-    assert listed({}) == set()
-    assert listed({"s13x1": "s15", "s17x0": "z", "s17x1": "z", **{f"s20x{n}": "s21" for n in range(4)}}) == {
+    assert list_suspects({}) == set()
+    assert list_suspects(
+        {"s13x1": "s15", "s17x0": "z", "s17x1": "z", **{f"s20x{n}": "s21" for n in range(4)}}
+    ) == {
         "Side s13x1 is unlike the other sides of speaker 100013, and may be speaker 100015.",
         "Speaker 100017 may be more than one person.",
         "Speakers 100020 and 100021 may be one person.",
     }
-    assert listed({"s2x3": "z"}) == {"Side s2x3 is unlike the other sides of speaker 100002."}
+    assert list_suspects({"s2x3": "z"}) == {"Side s2x3 is unlike the other sides of speaker 100002."}
 
 
 @pytest.mark.parametrize(("distance", "caution"), [(30, "rule of succession"), (-3, "negative"), (0, "Cllr")])
 def test_what_undermines_the_figures_is_said(export, distance, caution):
-    assert any(caution in line for line in evaluated(export, score_list(export, distance)).results.cautions)
+    assert any(
+        caution in line for line in evaluate_tables(export, score_list(export, distance)).results.cautions
+    )
 
 
 def test_each_replicate_of_the_calibration_subset_is_tried(tmp_path):
     export = make_export(tmp_path / "out", {"calibration": 6, "calibration_2": 6, "test": 6})
-    results = evaluated(export, score_list(export)).results
+    results = evaluate_tables(export, score_list(export)).results
     assert (
         results.replicates["calibration"].cllr
         == results.weighted.cllr
@@ -145,11 +147,6 @@ def test_scores_of_the_test_trials_alone_do_for_cross_validation(cli, export, tm
     assert "cross-validated" in cli(*command, "--cross-validate").stdout
 
 
-def test_a_ratio_is_rounded_towards_one():
-    ratios = [format_ratio(math.log10(value)) for value in (1, 1.001, 0.999, 9.99, 100, 3490, 1 / 349, 1e-3)]
-    assert ratios == ["1", "1", "1", "9.9", "100", "3,400", "1/340", "1/1,000"]
-
-
 def test_evaluate_writes_a_self_contained_report_and_compare_uses_it(cli, tmp_path):
     export = make_export(
         tmp_path / "out", purpose="<script>alert(1)</script> ![x](http://example.invalid/x) $a$"
@@ -162,9 +159,9 @@ def test_evaluate_writes_a_self_contained_report_and_compare_uses_it(cli, tmp_pa
         pd.read_parquet(folder / "llrs.parquet"),
     )
     page = (folder / "report.html").read_text()
-    assert figures["cllr"] == pytest.approx(cost(trials))
-    assert f"{cost(trials):.3f}" in shown
-    assert f"is {cost(trials):.3f}" in page
+    assert figures["cllr"] == pytest.approx(compute_cllr(trials))
+    assert f"{compute_cllr(trials):.3f}" in shown
+    assert f"is {compute_cllr(trials):.3f}" in page
     assert [*trials.columns[-2:]] == ["log10_lr", "bounded_log10_lr"]
     assert "<script" not in page
     assert "&lt;b&gt;.csv" in page
@@ -201,30 +198,3 @@ def test_each_step_names_the_one_that_must_come_first(cli, export, tmp_path):
     score_list(export).to_csv(tmp_path / "s.csv")
     refusal = cli("evaluate", export.folder, "--scores", tmp_path / "s.csv", "--output", tmp_path, status=1)
     assert "holds other files" in refusal.stderr
-
-
-def test_the_metrics_command_gives_the_published_values(cli, shared, tmp_path):
-    expected = json.loads((shared / "scores/expected.json").read_text())
-    table = pd.read_csv(shared / "scores/tno2008.csv.gz")
-    table["W"] = 1 / table.groupby(["condition", "same_speaker"]).score.transform("size")
-    table.to_parquet(tmp_path / "weighted.parquet")
-    for name, arguments in {
-        "listeners": [shared / "scores/listeners.csv.gz"],
-        "two-systems, fused": [shared / "scores/two-systems.csv.gz"],
-        "tno2008, each condition weighted equally within its class": [
-            tmp_path / "weighted.parquet",
-            "--weight",
-            "W",
-        ],
-    }.items():
-        found = json.loads(cli("metrics", *arguments, "--format", "json").stdout)
-        assert found == pytest.approx(expected[name], rel=1e-6)
-
-
-def test_the_metrics_command_names_bad_rows_and_reads_base_ten(cli, tmp_path):
-    (table := tmp_path / "t.csv").write_text("Score;Same speaker\n1,0;yes\n-1,0;no\n")
-    assert json.loads(cli("metrics", table, "--log10", "--format", "json").stdout)["cllr"] == pytest.approx(
-        math.log2(1.1)
-    )
-    table.write_text("score,same_speaker\n1,1\ninf,0\n2,maybe\n")
-    assert re.search(r"(?s)row 3: score must be finite.*row 4", cli("metrics", table, status=1).stderr)

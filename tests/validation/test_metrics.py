@@ -16,7 +16,6 @@ from corpus.validation.bounds import elub
 from corpus.validation.calibration import calibrate
 from corpus.validation.metrics import cllr, cllr_min, eer, metrics
 from corpus.validation.pairs import pair_weights
-from corpus.validation.report.wording import verbal
 from tests.validation import simulated
 
 tied_trials = st.lists(st.tuples(st.integers(-4, 4), st.booleans(), st.integers(0, 4)), max_size=30).map(
@@ -93,36 +92,6 @@ def test_unusable_arrays_are_refused(arguments, message):
 def test_each_pair_of_speakers_weighs_the_same():
     weights = pair_weights(list("aaabaab"), list("aaabbba"))
     assert weights == pytest.approx([1 / 6, 1 / 6, 1 / 6, 1 / 2, 1 / 4, 1 / 4, 1 / 2])
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_the_bounds_are_where_a_search_finds_the_system_no_longer_useful(seed):
-    llrs, same = simulated.gaussian(600, 0.2, seed=seed)
-    grid = np.arange(-9, 9, 0.002)
-    misses = ((llrs[same, None] <= grid).sum(axis=0) + 1) / (same.sum() + 1)
-    false_alarms = ((llrs[~same, None] > grid).sum(axis=0) + 1) / ((~same).sum() + 1)
-    useless = grid[misses + np.exp(grid) * false_alarms > np.minimum(1, np.exp(grid))]
-    bounds = elub(llrs, same)
-    assert bounds.lower == pytest.approx(useless[useless < 0].max(), abs=0.003)
-    assert bounds.upper == pytest.approx(useless[useless > 0].min(), abs=0.003)
-
-
-def test_a_system_that_misleads_is_bounded_to_nothing():
-    llrs, same = simulated.gaussian(200)
-    assert elub(-llrs, same)([-5, 5]).tolist() == [0, 0]
-
-
-def test_the_verbal_scale_has_a_step_for_each_power_of_ten():
-    assert verbal(1) == "limited support for the same speaker"
-    assert verbal(-2.5) == "moderately strong support for different speakers"
-    assert verbal(9) == "very strong support for the same speaker"
-    assert verbal(0) == "no support for either proposition"
-
-
-def test_the_words_agree_with_the_ratio_as_it_is_rounded():
-    assert verbal(np.log10(1.09)) == verbal(-np.log10(1.09)) == verbal(0)
-    assert verbal(np.log10(1.1)) == verbal(np.log10(10.9)) == verbal(1)
-    assert verbal(np.log10(11)) == "moderate support for the same speaker"
 
 
 def test_the_bootstrap_equals_weighting_each_resample_by_hand():

@@ -1,3 +1,7 @@
+import json
+import math
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -115,3 +119,30 @@ def test_partial_scores_may_lack_a_trial_but_not_be_infinite(export, tmp_path):
     scores.assign(score=scores.score.mask(scores.index == 1, np.inf)).to_csv(tmp_path / "s.csv", index=False)
     with pytest.raises(BadInput, match="no finite number"):
         read(export, tmp_path / "s.csv", partial=True)
+
+
+def test_the_metrics_command_gives_the_published_values(cli, shared, tmp_path):
+    expected = json.loads((shared / "scores/expected.json").read_text())
+    table = pd.read_csv(shared / "scores/tno2008.csv.gz")
+    table["W"] = 1 / table.groupby(["condition", "same_speaker"]).score.transform("size")
+    table.to_parquet(tmp_path / "weighted.parquet")
+    for name, arguments in {
+        "listeners": [shared / "scores/listeners.csv.gz"],
+        "two-systems, fused": [shared / "scores/two-systems.csv.gz"],
+        "tno2008, each condition weighted equally within its class": [
+            tmp_path / "weighted.parquet",
+            "--weight",
+            "W",
+        ],
+    }.items():
+        found = json.loads(cli("metrics", *arguments, "--format", "json").stdout)
+        assert found == pytest.approx(expected[name], rel=1e-6)
+
+
+def test_the_metrics_command_names_bad_rows_and_reads_base_ten(cli, tmp_path):
+    (table := tmp_path / "t.csv").write_text("Score;Same speaker\n1,0;yes\n-1,0;no\n")
+    assert json.loads(cli("metrics", table, "--log10", "--format", "json").stdout)["cllr"] == pytest.approx(
+        math.log2(1.1)
+    )
+    table.write_text("score,same_speaker\n1,1\ninf,0\n2,maybe\n")
+    assert re.search(r"(?s)row 3: score must be finite.*row 4", cli("metrics", table, status=1).stderr)
