@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from corpus.cli.options import CUSTODY, Form, Format, Reason, Yes, corpus_folder, example, open_corpus
+from corpus.cli.output import ask, confirm, note, progress_bar, say, show_rows
 from corpus.errors import BadInput, CorpusError, Problems, count
 
 if TYPE_CHECKING:
+    from corpus.custody.erase import Erasure
     from corpus.records.repairs import Totals
     from corpus.store.corpus import Corpus
     from corpus.store.integrity import LogReference
@@ -45,7 +47,6 @@ def backup(
     context: typer.Context, file: Annotated[Path, typer.Argument(help="A new file, on another disk.")]
 ) -> None:
     """Write the whole corpus to one file, under a passphrase (asked for, or CORPUS_BACKUP_PASSPHRASE)."""
-    from corpus.cli.output import note, progress_bar, say
     from corpus.custody.backup import back_up, require_destination
 
     corpus = open_corpus(context)
@@ -68,7 +69,6 @@ def restore(
     ] = None,
 ) -> None:
     """Make a working corpus from a backup and its passphrase, with you as a manager."""
-    from corpus.cli.output import note, progress_bar, say
     from corpus.custody import backup as restoring
     from corpus.store.corpus import Corpus
     from corpus.store.keys import Identity
@@ -93,7 +93,6 @@ app.add_typer(db, name="db", rich_help_panel=CUSTODY, epilog=example("corpus db 
 @db.command(epilog=example("corpus db status"))
 def status(context: typer.Context) -> None:
     """Show where the database is, and whether its schema is this release's."""
-    from corpus.cli.output import say
     from corpus.store.migrate import read_schema_status
 
     found = read_schema_status(corpus_folder(context))
@@ -109,8 +108,6 @@ def status(context: typer.Context) -> None:
 @db.command(epilog=example("corpus db upgrade"))
 def upgrade(context: typer.Context) -> None:
     """Bring a corpus of an earlier release up to date, and repair its audio. Repeat it if it is interrupted."""
-    from corpus.cli.output import say
-
     if not _run_upgrade(corpus_folder(context)):
         say("The corpus is up to date.")
 
@@ -121,7 +118,6 @@ def move(
 ) -> None:
     """Move the database from SQLite to PostgreSQL. The vault stays in the corpus's folder."""
     from corpus.cli.advice import advise_password
-    from corpus.cli.output import say
     from corpus.store.creation import move_database
 
     say(f"The database is now {move_database(open_corpus(context), url)}, and the SQLite file is gone.")
@@ -139,7 +135,6 @@ def lookup(
     form: Format = Form.table,
 ) -> None:
     """Find a person's sides by their number, handset or SIM. It is logged."""
-    from corpus.cli.output import show_rows
     from corpus.custody.restrict import IdentifierKind
     from corpus.custody.restrict import lookup as look_up
     from corpus.intake.identifiers import normalise
@@ -179,7 +174,6 @@ def restrict(
     form: Format = Form.table,
 ) -> None:
     """Keep a speaker as evidence, but out of every export and queue, with the sides that may be theirs."""
-    from corpus.cli.output import say, show_rows
     from corpus.custody import restrict as restricting
 
     if sum([lift, held, bool(other_person)]) > 1:
@@ -221,7 +215,6 @@ def erase(
     yes: Yes = False,
 ) -> None:
     """Destroy a speaker's, a case's or a recording's audio, names, labels and pseudonyms."""
-    from corpus.cli.output import confirm, note, progress_bar, say
     from corpus.custody import erase as erasing
     from corpus.records.removal import ErasureKind
 
@@ -230,20 +223,7 @@ def erase(
     corpus = open_corpus(context)
     planned = erasing.plan_erasure(corpus, kind, named)
     if not planned.done:
-        note(
-            f"This destroys {count(len(planned.sides), 'side')} of {kind} {planned.id}, and the originals of "
-            f"{count(len(planned.recordings), 'recording')}. It cannot be undone."
-        )
-        if planned.survivors:
-            note(f"{count(len(planned.survivors), 'side')} of other parties will stay, with the echo zeroed.")
-        if planned.restricted:
-            note(
-                f"That includes what is kept as evidence of restricted speakers: {', '.join(planned.restricted)}"
-            )
-        if planned.lookalikes:
-            note(
-                f"These sides have the same number, handset or SIM, and stay: {', '.join(planned.lookalikes)}"
-            )
+        _warn_of_erasure(planned)
         confirm("Erase?", yes)
     with progress_bar("Erasing") as progress:
         erased = erasing.erase(corpus, planned, reason, progress)
@@ -266,7 +246,6 @@ def seal(
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask for the corpus's name.")] = False,
 ) -> None:
     """Destroy all but the verified, anonymised material, and the keys that lead back to people."""
-    from corpus.cli.output import ask, note, progress_bar, say
     from corpus.custody import seal as sealing
 
     corpus = open_corpus(context)
@@ -281,9 +260,8 @@ def seal(
             "  the source and pseudonym keys, copies from before upgrades, and the true dates"
         )
         if planned.restricted:
-            note(
-                f"That includes what is kept as evidence of {count(planned.restricted, 'restricted speaker')}."
-            )
+            speakers = count(planned.restricted, "restricted speaker")
+            note(f"That includes what is kept as evidence of {speakers}.")
         if not yes and ask(f'To seal, type the name of the corpus, "{name}":', "--yes") != name:
             raise CorpusError("That is not its name. Nothing was changed.")
     with progress_bar("Checking") as progress:
@@ -311,7 +289,6 @@ def log(
     form: Format = Form.table,
 ) -> None:
     """Show who did what, and when."""
-    from corpus.cli.output import show_rows
     from corpus.records.listings import read_log
 
     listing = read_log(open_corpus(context), side, action, last)
@@ -348,7 +325,6 @@ def add(
     languages: Languages = None,
 ) -> None:
     """Give someone a role, and the keys that go with it."""
-    from corpus.cli.output import say
     from corpus.store.keys import PublicKey
     from corpus.store.members import add_member
 
@@ -361,7 +337,6 @@ def add(
 @member.command("list", epilog=example("corpus member list"))
 def list_(context: typer.Context, form: Format = Form.table) -> None:
     """List the members, present and removed."""
-    from corpus.cli.output import show_rows
     from corpus.store.roster import Right, list_members
 
     corpus = open_corpus(context)
@@ -377,7 +352,6 @@ def change(
     context: typer.Context, name: Name, role: Annotated[Role | None, ROLE] = None, languages: Languages = None
 ) -> None:
     """Change a member's role or languages."""
-    from corpus.cli.output import say
     from corpus.store.members import change_member
 
     if role is None and languages is None:
@@ -390,7 +364,6 @@ def change(
 @member.command(epilog=example("corpus member remove NAME"))
 def remove(context: typer.Context, name: Name) -> None:
     """Take a member's keys away, and write under new ones from now on."""
-    from corpus.cli.output import note, say
     from corpus.store.members import remove_member
 
     removed = remove_member(open_corpus(context), name)
@@ -401,6 +374,7 @@ def remove(context: typer.Context, name: Name) -> None:
 
 
 def _read_log_references(manifests: list[Path], backups: list[Path]) -> list["LogReference"]:
+    """Reads the log's head from exports and backups. A reader is loaded only if it is needed."""
     from corpus.store.integrity import LogReference
 
     references = []
@@ -418,7 +392,6 @@ def _read_log_references(manifests: list[Path], backups: list[Path]) -> list["Lo
 
 
 def _run_check(corpus: "Corpus", references: list["LogReference"]) -> None:
-    from corpus.cli.output import progress_bar, say
     from corpus.custody.check import check as check_corpus
 
     with progress_bar("Checking") as progress:
@@ -433,7 +406,6 @@ def _run_check(corpus: "Corpus", references: list["LogReference"]) -> None:
 def _run_upgrade(folder: Path) -> bool:
     """Upgrades a corpus, says what that found, and tells whether there was anything to do."""
     from corpus.cli.advice import warn_of_exports
-    from corpus.cli.output import progress_bar, say
     from corpus.custody.upgrade import upgrade_corpus
     from corpus.export.history import list_exports
     from corpus.store.corpus import Corpus
@@ -459,8 +431,6 @@ def _run_upgrade(folder: Path) -> bool:
 
 
 def _report_repairs(totals: "Totals") -> None:
-    from corpus.cli.output import say
-
     if totals.zeroed:
         say(f"More echo is now zeroed in {count(len(totals.zeroed), 'side')}.")
     if totals.unheard:
@@ -472,6 +442,20 @@ def _report_repairs(totals: "Totals") -> None:
             "The other party of these sides was destroyed earlier, so a late echo could be told only by its level "
             f"and timing. Listen for a second voice, and for spans that took too much: {sides}"
         )
+
+
+def _warn_of_erasure(planned: "Erasure") -> None:
+    note(
+        f"This destroys {count(len(planned.sides), 'side')} of {planned.kind} {planned.id}, and the originals of "
+        f"{count(len(planned.recordings), 'recording')}. It cannot be undone."
+    )
+    if planned.survivors:
+        note(f"{count(len(planned.survivors), 'side')} of other parties will stay, with the echo zeroed.")
+    if planned.restricted:
+        speakers = ", ".join(planned.restricted)
+        note(f"That includes what is kept as evidence of restricted speakers: {speakers}")
+    if planned.lookalikes:
+        note(f"These sides have the same number, handset or SIM, and stay: {', '.join(planned.lookalikes)}")
 
 
 def _ask_passphrase(twice: bool) -> str:
@@ -494,7 +478,5 @@ def _pick_one(options: dict[Option, str | None]) -> tuple[Option, str]:
 
 
 def _advise_on_wal(database: str) -> None:
-    from corpus.cli.output import note
-
     if database:
         note("PostgreSQL's own WAL, its archives and its replicas keep the deleted rows for a time.")

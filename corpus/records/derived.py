@@ -1,4 +1,4 @@
-"""Lists every kind of vault file that is made from a call's audio, and finds, replaces and destroys those files.
+"""Lists every kind of vault file that holds a call's audio or is derived from it, and finds and destroys those files.
 
 Erase, seal, withdraw, upgrade and check learn only from KINDS what a recording has in the vault, and a backup takes
 every file that is kept. So a new kind needs a column that refers to `objects`, and one entry here.
@@ -13,7 +13,7 @@ from sqlalchemy import Column, Connection, delete, select, update
 from corpus.records.recording import Recording
 from corpus.records.recording_rows import save_recordings
 from corpus.store.corpus import Transaction
-from corpus.store.database import select_among
+from corpus.store.database import Query, select_among
 from corpus.store.tables import objects, originals, recordings, releases, sides
 from corpus.store.vault import VaultFile
 
@@ -32,6 +32,10 @@ class FileKind:
     belongs_to: Literal["recording", "side"]
     owner: Column[str]
     anonymised: bool = False
+
+    def select_files(self) -> Query:
+        """Builds a query for the id and the owner of each file of this kind."""
+        return select(self.column, self.owner).where(self.column.is_not(None))
 
 
 KINDS = (
@@ -72,12 +76,11 @@ def find_files(connection: Connection, recording_ids: Collection[str]) -> list[O
     """Finds the files of these recordings and of their sides."""
     found = []
     for kind in KINDS:
-        query = select(kind.column, kind.owner).where(kind.column.is_not(None))
-        recording = kind.owner
         if kind.belongs_to == "side":
-            query = query.where(kind.owner == sides.c.id)
-            recording = sides.c.recording
-        rows = select_among(connection, query, recording, recording_ids)
+            query = kind.select_files().join(sides, sides.c.id == kind.owner)
+            rows = select_among(connection, query, sides.c.recording, recording_ids)
+        else:
+            rows = select_among(connection, kind.select_files(), kind.owner, recording_ids)
         found += [OwnedFile(id, kind, owner) for id, owner in rows]
     return found
 
@@ -91,7 +94,8 @@ def save_rewrites(tx: Transaction, rewrites: Sequence[Rewrite]) -> None:
     for rewrite in rewrites:
         new = rewrite.new
         rows.append({"id": new.id, "samples_object": new.samples_object, "frames_object": new.frames_object})
-        spared.update([new.samples_object, new.frames_object], (one.object for one in new.originals))
+        spared.update([new.samples_object, new.frames_object])
+        spared.update(original.object for original in new.originals)
     destroy_sources(tx, [rewrite.new.id for rewrite in rewrites], spared)
     tx.update(recordings, rows)
 
@@ -113,8 +117,7 @@ def destroy_side_files(tx: Transaction, side_ids: Collection[str]) -> None:
     """Destroys every file that belongs to one of these sides."""
     for kind in KINDS:
         if kind.belongs_to == "side":
-            query = select(kind.column, kind.owner).where(kind.column.is_not(None))
-            rows = select_among(tx.connection, query, kind.owner, side_ids)
+            rows = select_among(tx.connection, kind.select_files(), kind.owner, side_ids)
             _destroy(tx, [OwnedFile(id, kind, owner) for id, owner in rows])
 
 

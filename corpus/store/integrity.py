@@ -27,6 +27,7 @@ class LogReference:
 def find_faults(
     connection: Connection, history: RosterHistory, references: Iterable[LogReference]
 ) -> Iterator[str]:
+    """Describes each fault in the database itself. The sides and the vault are for the caller to prove."""
     if database.is_sqlite(connection):
         yield from _find_file_faults(connection)
     yield from _find_log_faults(connection, history, references)
