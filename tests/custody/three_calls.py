@@ -1,12 +1,15 @@
-"""Three calls in two cases, for the custody tests."""
+"""Three calls in two cases, and ways to look for what is left of them on the disk."""
 
 from types import SimpleNamespace
 
 from corpus.audio.spans import Span
-from tests.builders import MARCH_2024, add_call, annotate, conversation, verify
+from corpus.store import migrate
+from tests.builders import MARCH_2024, add_call, annotate, conversation, every_byte, verify
 
 SOURCES = [conversation(seed=seed) for seed in range(3)]
 ASH_NAME, BIRCH_NAME = Span(4000, 6000, "anonymise"), Span(20_000, 22_000, "anonymise")
+ASH_SPEAKS, BIRCH_SPEAKS = slice(2000, 11_000), slice(50_000, 59_000)
+LATER_ECHO = slice(36_000, 42_000)  # of Ash, far from any name
 EVERYTHING = """
 seed = 1
 [speakers]
@@ -43,3 +46,25 @@ def fill(corpus):
         "damson": damson,
     }
     return SimpleNamespace(corpus=corpus, at=("-C", corpus.folder), speaker=speaker, request=request, **sides)
+
+
+def erase_ash(filled, cli, **options):
+    return cli(
+        *filled.at, "erase", "--speaker", filled.speaker, "--reason", "a court's order", "--yes", **options
+    )
+
+
+def on_disk(corpus):
+    """The corpus's folder and, on PostgreSQL, the files of its database."""
+    if not corpus.settings.database:
+        return every_byte(corpus.folder)
+    with corpus.read() as connection:
+        connection.exec_driver_sql("CHECKPOINT")
+        where = "SELECT current_setting('data_directory') || '/base/' || oid FROM pg_database"
+        files = connection.exec_driver_sql(f"{where} WHERE datname = current_database()").scalar()
+    return every_byte(corpus.folder) + every_byte(corpus.folder / files)
+
+
+def keep_a_copy(corpus):
+    with corpus.read() as connection:
+        migrate.copy_to_file(connection, corpus.folder / "copies" / "before-upgrade.sqlite")
