@@ -143,12 +143,19 @@ class AnnotatorApp(ThemedApp):
         receivers = (self.focused or self.screen).ancestors_with_self
         await super().on_event(key)
         for receiver in receivers:
-            handled = asyncio.Event()
-            if receiver.call_later(handled.set):
-                await handled.wait()
+            await _wait_for_messages(receiver)
 
     async def _run_command(self, run: Callable[[], Awaitable[bool]]) -> None:
         self.side_screen.say("")
         with self.side_screen.show_refusals():
             await run()
+        if not self.side_screen.is_active:  # The palette is opening.
+            await _wait_for_messages(self.screen)
         self._ready_for_key.set()
+
+
+async def _wait_for_messages(node: DOMNode) -> None:
+    """Returns when a widget has handled every message that it has been sent so far."""
+    handled = asyncio.Event()
+    if node.call_later(handled.set):
+        await handled.wait()

@@ -13,7 +13,7 @@ from corpus.formats.toml import read_toml
 
 
 def _bind(id: str, keys: str, action: str, description: str) -> Binding:
-    """`id` is the command's name in keys.toml. The action `sound.play` is `SoundActions.action_play`."""
+    """Binds keys to an action: `sound.play` is `SoundActions.action_play`. `id` is its name in keys.toml."""
     return Binding(keys, action, description, id=id, priority=True)
 
 

@@ -15,6 +15,7 @@ from corpus.errors import CorpusError
 from corpus.studies.listening.session import ListenerSession
 from corpus.tui.app import ThemedApp
 from corpus.tui.theme import FAINT, GOOD, MUTED, TEXT, VOICE
+from corpus.tui.widgets.lines import draw_bar
 
 _TICK_SECONDS = 0.05
 _WIDTH = 51
@@ -71,16 +72,18 @@ class Turn:
 
 
 class ListenApp(ThemedApp):
+    """Asks the test's questions about one pair after another."""
+
     TITLE = "corpus study listen"
     CSS_PATH = "listening_study.tcss"
     ENABLE_COMMAND_PALETTE = False
     BINDINGS = [("q", "quit")]  # noqa: RUF012
 
-    def __init__(self, sitting: ListenerSession, player: Player) -> None:
+    def __init__(self, session: ListenerSession, player: Player) -> None:
         super().__init__()
-        self.sitting = sitting
+        self.session = session
         self.player = player
-        self.questions = QUESTIONS[sitting.test.task]
+        self.questions = QUESTIONS[session.test.task]
         self.turn: Turn | None = None
         self.playing: tuple[str, Playing] | None = None
         self.message = ""
@@ -125,7 +128,7 @@ class ListenApp(ThemedApp):
 
     def _press(self, key: str) -> None:
         if self.turn is None:
-            if key in ("enter", "space") and self.sitting.pair:
+            if key in ("enter", "space") and self.session.pair:
                 self._begin_turn()
             elif key in ("enter", "space"):
                 self.exit()
@@ -151,7 +154,7 @@ class ListenApp(ThemedApp):
             self.message = "Type a number from 0 to 100, or use the arrows."
         elif question is self.questions[-1]:
             responses = turn.responses | {question.name: response}
-            self.sitting.answer(responses, turn.plays, time.monotonic() - turn.began)
+            self.session.answer(responses, turn.plays, time.monotonic() - turn.began)
             self._begin_turn()
         else:
             turn.responses[question.name] = response
@@ -162,20 +165,20 @@ class ListenApp(ThemedApp):
     def _begin_turn(self) -> None:
         self.player.stop()
         self.playing = None
-        self.turn = Turn(self.sitting.pair) if self.sitting.pair else None
+        self.turn = Turn(self.session.pair) if self.session.pair else None
         if self.turn:
             self._play(self.turn, self.question.sound)
 
     def _play(self, turn: Turn, sound: str) -> None:
-        self.playing = sound, self.player.play(Cue.whole(*self.sitting.test.sound(turn.pair, sound)))
+        self.playing = sound, self.player.play(Cue.whole(*self.session.test.sound(turn.pair, sound)))
         turn.plays += 1
 
     def _redraw(self) -> None:
-        answered, pairs = self.sitting.answered, len(self.sitting.pairs)
-        done = _draw_bar(answered / pairs, GOOD, 20)
+        answered, pairs = self.session.answered, len(self.session.pairs)
+        done = draw_bar(answered / pairs, GOOD, 20)
         parts = {
             "#heading": Text.assemble(
-                (self.sitting.listener, "bold"), "   ", done, f"  {answered} of {pairs}"
+                (self.session.listener, "bold"), "   ", done, f"  {answered} of {pairs}"
             ),
             "#card": self._draw_turn(self.turn) if self.turn else self._draw_greeting(),
             "#message": Text(self.message),
@@ -185,7 +188,7 @@ class ListenApp(ThemedApp):
             self.query_one(selector, Static).update(text)
 
     def _draw_greeting(self) -> Text:
-        if not self.sitting.pair:
+        if not self.session.pair:
             return Text.assemble(
                 ("That was the last pair. Thank you.", "bold"), "\n\nYour answers are saved."
             )
@@ -194,7 +197,7 @@ class ListenApp(ThemedApp):
             ("Put on your headphones.", "bold"),
             f"\n\nYou will hear pairs of recordings. Listen to the end, and {task}. "
             "You may listen again, and stop at any time.\n\n",
-            _draw_keys({"enter": "go on" if self.sitting.answered else "begin"}),
+            _draw_keys({"enter": "go on" if self.session.answered else "begin"}),
         )
 
     def _draw_turn(self, turn: Turn) -> Text:
@@ -203,7 +206,7 @@ class ListenApp(ThemedApp):
             share, state = (1.0, " heard") if sound in turn.heard else (0.0, "")
             if self.playing and self.playing[0] == sound:
                 share, state = self.playing[1].frame / self.playing[1].cue.frames, " playing"
-            bar = _draw_bar(share, VOICE, _WIDTH - 21)
+            bar = draw_bar(share, VOICE, _WIDTH - 21)
             lines.append(Text.assemble(f"{_SOUNDS[sound]:<13}", bar, (state, MUTED)))
         lines += [Text(), Text(self.question.text, "bold"), Text()]
         if self.question.ends:
@@ -229,11 +232,6 @@ def _draw_scale(rating: int | None, low: str, high: str) -> list[Text]:
         track = Text.assemble(("━" * place + "●", VOICE), track[place + 1 :])
         number = Text(" " * clamp(place - 1, 0, _WIDTH - 3) + str(rating), f"bold {TEXT}")
     return [number, track, Text(f"0 {low}".ljust(_WIDTH - len(high) - 4) + f"{high} 100", MUTED)]
-
-
-def _draw_bar(share: float, colour: str, width: int) -> Text:
-    filled = round(min(share, 1) * width)
-    return Text.assemble(("━" * filled, colour), ("─" * (width - filled), FAINT))
 
 
 def _draw_keys(meanings: dict[str, str]) -> Text:

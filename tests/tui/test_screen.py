@@ -171,6 +171,16 @@ def test_a_double_click_on_an_answer_does_not_go_on_to_submit_the_side(lab, at_t
         assert "Not all heard" not in user.screen and side_of(lab, side).state == "new"
 
 
+def test_the_screen_behind_a_dialog_stays_in_sight_but_takes_no_click(lab, at_terminal):
+    call(lab)
+
+    @at_terminal(lab, size=(160, 48))
+    async def _(user):
+        await user.do("remarks")
+        await user.click("skips pauses")
+        assert "Kept encrypted" in user.screen and user.app.side_screen.player.skipping
+
+
 def test_the_list_of_sides_goes_on_past_its_first_page(lab, at_terminal, monkeypatch):
     for module in ("records.side_search", "tui.screens.browsing"):
         monkeypatch.setattr(f"corpus.{module}.PAGE", 4)

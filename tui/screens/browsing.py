@@ -14,8 +14,8 @@ from corpus.store.corpus import Corpus
 from corpus.tui.bindings import GROUPS, Keymap
 from corpus.tui.screens.dialogs import Bindings, Dialog, TypingDialog, bind
 from corpus.tui.screens.side import Actions
-from corpus.tui.theme import EXCLUDE, GOOD, MUTED, RULE, VOICE
-from corpus.tui.widgets.lines import fit, format_time, line
+from corpus.tui.theme import EXCLUDE, GOOD, MUTED, VOICE
+from corpus.tui.widgets.lines import draw_bar, fit, format_time, line
 from corpus.tui.widgets.panels import STATES, draw_state
 
 _COLUMN_WIDTH = 66
@@ -80,9 +80,12 @@ class SideFinder(TypingDialog[str]):
         self._total = 0
 
     def find_rows(self) -> int | None:
+        self._total = 0  # It stays so if the search refuses what was typed.
         self._found, self._total = self._search.find(self.typed)
-        self.status = count(self._total, "side")
         return 0
+
+    def draw_status(self) -> Text:
+        return line((count(self._total, "side"), MUTED))
 
     def draw_rows(self) -> Iterable[Text]:
         """Fetches the next page of sides when the menu gets that far."""
@@ -168,12 +171,11 @@ def _draw_progress(corpus: Corpus, progress: TeamProgress) -> tuple[list[Text], 
 
 
 def _draw_bars(heading: str, bars: Mapping[str, tuple[int, str]], total: int) -> list[Text]:
-    """Draws a bar for each name's number, in its colour. Only a number of nought has no bar at all."""
+    """Draws a bar for each name's number, in its colour."""
     lines = []
     for name, (number, colour) in bars.items():
         share = number / max(total, 1)
-        filled = max(round(share * _BAR_WIDTH), min(number, 1))
-        bar = line(("━" * filled, colour), ("─" * (_BAR_WIDTH - filled), RULE))
+        bar = draw_bar(share, colour, _BAR_WIDTH)
         lines.append(line(f"  {name:21}", bar, f"{number:8,}", (f"{share:5.0%}", MUTED)))
     return _draw_section(heading, lines)
 

@@ -11,7 +11,9 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.content import Content
+from textual.geometry import Region
 from textual.screen import ModalScreen
+from textual.strip import Strip
 from textual.timer import Timer
 from textual.widgets import Input
 
@@ -97,6 +99,14 @@ class Dialog(ModalScreen[Answer | None], inherit_bindings=False):
         self.refill()
         self.ready_for_key.set()
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """Shows the screen behind, whose widgets are rows. Textual's way would double the time to open."""
+        rows: dict[int, Strip] = {}
+        for widget in self.app.screen_stack[-2].displayed_children:
+            rows.update(enumerate(widget.render_lines(widget.region.reset_offset), widget.region.y))
+        strips = (rows.get(y, Strip([])) for y in crop.line_range)
+        return [strip.crop_extend(crop.x, crop.right, self.rich_style) for strip in strips]
+
     def on_resize(self) -> None:
         if self._drawn_width != self.row_width:
             self._drawn_width = self.row_width
@@ -104,7 +114,8 @@ class Dialog(ModalScreen[Answer | None], inherit_bindings=False):
             self._redraw()
 
     async def on_click(self, event: events.Click) -> None:
-        if "action" in event.style.meta:
+        """Runs the action of the text that was clicked, unless that belongs to the screen behind."""
+        if "action" in event.style.meta and self._frame.region.contains_point(event.screen_offset):
             await self.run_action(event.style.meta["action"])
 
     async def on_option_list_option_selected(self) -> None:

@@ -31,8 +31,9 @@ _MESSAGE_ROWS = 4
 
 
 class SideScreen(Screen[None], inherit_bindings=False):
+    """Holds what commands share: the open `side`, its `player` and `marking`, and ways to `say` and `ask`."""
+
     BINDINGS = list(COMMANDS.values())  # noqa: RUF012
-    AUTO_FOCUS = ""
 
     marking: Marking
 

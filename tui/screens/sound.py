@@ -17,6 +17,8 @@ _CONTEXT_SECONDS = 0.7  # played outside a span, where a piece of the name would
 
 
 class SoundActions(Actions):
+    """Plays, moves the playhead, zooms, and changes how the side is played."""
+
     def action_play(self) -> None:
         was_playing = self.player.mode not in (None, "excerpt")
         self.player.pause()
@@ -79,6 +81,8 @@ class SoundActions(Actions):
 
 
 class SpanActions(Actions):
+    """Selects and marks. A command's target is the selection or, without one, the chosen span."""
+
     @property
     def marking(self) -> Marking:
         return self.ui.marking

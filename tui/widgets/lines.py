@@ -7,13 +7,13 @@ from textwrap import wrap
 from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
-from textual.geometry import Size
+from textual.geometry import Size, clamp
 from textual.strip import Strip
 from textual.widget import Widget
 from textual.widgets import OptionList
 
 from corpus.text import printable
-from corpus.tui.theme import MUTED, VOICE
+from corpus.tui.theme import FAINT, MUTED, VOICE
 
 Piece = str | tuple[str, str] | Text
 """Plain text, text with the name of its style, or a line that is built already."""
@@ -132,6 +132,12 @@ def draw_hints(hints: Iterable[tuple[str, str, str]], width: int) -> Text:
             text = line(text, hint, "  ")
     text.rstrip()
     return text
+
+
+def draw_bar(share: float, colour: str, width: int) -> Text:
+    """Fills a share of a line. Only a share of nought fills nothing."""
+    filled = clamp(round(share * width), 1, width) if share else 0
+    return line(("━" * filled, colour), ("─" * (width - filled), FAINT))
 
 
 def wrap_text(text: str, width: int) -> list[str]:
