@@ -8,10 +8,10 @@ from sqlalchemy import Connection, exists, func, select
 from corpus.errors import BadInput
 from corpus.fields.conditions import Condition
 from corpus.parallel import Progress, no_progress
-from corpus.records.changes import Edit, find_first_pass, save_edits
+from corpus.records.changes import find_first_pass, save_edits
 from corpus.records.query import select_sides
 from corpus.records.recording_rows import load_recordings
-from corpus.records.rules import find_shared_speakers
+from corpus.records.rules import Edit, find_shared_speakers
 from corpus.store import tables
 from corpus.store.corpus import Corpus
 from corpus.store.database import batches
@@ -37,6 +37,7 @@ class Approval:
 
 
 def plan_approval(corpus: Corpus, conditions: Iterable[Condition] = ()) -> Approval:
+    """Finds the annotated sides that match, and that this manager may approve."""
     corpus.require(Right.MANAGE)
     corpus.require_unsealed()
     sides, spans = tables.sides, tables.spans
@@ -54,26 +55,26 @@ def plan_approval(corpus: Corpus, conditions: Iterable[Condition] = ()) -> Appro
     return Approval(edits, len(passing), sum(not row.marked for row in passing), len(own_work), len(sharing))
 
 
+def approve(corpus: Corpus, approval: Approval, reason: str, progress: Progress = no_progress) -> None:
+    """Approves exactly the sides that were counted, as they were then."""
+    if not reason.strip():
+        raise BadInput("Say why these sides need no second listener: --reason TEXT.")
+    with corpus.write(Right.MANAGE) as tx:
+        tx.sweep()
+    done = 0
+
+    def report(in_batch: int, _: int) -> None:
+        progress(done + in_batch, len(approval.edits))
+
+    for batch in batches(sorted(approval.edits), _RECORDINGS_AT_ONCE):
+        edits = [edit for recording in batch for edit in approval.edits[recording]]
+        save_edits(corpus, "approve", edits, note=reason, progress=report)
+        done += len(batch)
+
+
 def _find_sides_sharing_a_speaker(corpus: Corpus, connection: Connection) -> set[str]:
     sides = tables.sides
     repeated = select(sides.c.recording).group_by(sides.c.recording)
     repeated = repeated.having(func.count(sides.c.speaker) > func.count(sides.c.speaker.distinct()))
     recordings = load_recordings(corpus, connection, connection.scalars(repeated)).values()
     return {side for found in recordings for shared in find_shared_speakers(found) for side in shared.sides}
-
-
-def approve(corpus: Corpus, approval: Approval, reason: str, progress: Progress = no_progress) -> None:
-    """Exactly the sides that were counted, as they were then."""
-    if not reason.strip():
-        raise BadInput("Say why these sides need no second listener: --reason TEXT.")
-    with corpus.write(Right.MANAGE) as tx:
-        tx.sweep()
-    done = 0
-    for batch in batches(sorted(approval.edits), _RECORDINGS_AT_ONCE):
-        edits = (edit for recording in batch for edit in approval.edits[recording])
-
-        def report(part: int, _: int, before: int = done) -> None:
-            progress(before + part, len(approval.edits))
-
-        save_edits(corpus, "approve", edits, note=reason, progress=report)
-        done += len(batch)

@@ -12,14 +12,15 @@ from corpus.records.recording import Recording, Side
 from corpus.records.recording_rows import find_recordings_of, load_sides
 from corpus.store import log, tables
 from corpus.store.corpus import Corpus, Transaction
-from corpus.store.database import batches
+from corpus.store.database import batches, select_among
 from corpus.store.roster import Right
 
 DIGEST_VERSION = 2
 """Of the digests that are signed now. The log keeps earlier ones, so what goes into a version never changes."""
 
-# For as long as one transaction lasts. Without it, each batch of sides would read most of the log again.
-_PROVED: WeakKeyDictionary[Connection, dict[int, log.Marks]] = WeakKeyDictionary()
+# The marks of the entries whose signatures a transaction has checked, by their number.
+# Without it, each batch of sides would read most of the log again.
+_CHECKED_ENTRIES: WeakKeyDictionary[Connection, dict[int, log.Marks]] = WeakKeyDictionary()
 
 
 def digest_side(recording: Recording, side: Side, version: int = DIGEST_VERSION) -> str:
@@ -31,11 +32,11 @@ def digest_side(recording: Recording, side: Side, version: int = DIGEST_VERSION)
         return ""
     release = side.release
     facts: list[object] = [
-        release and [release.salt, release.sha256, release.echo],
+        [release.salt, release.sha256, release.echo] if release else None,
         [side.id, recording.id, side.channel, recording.codec, recording.rate, recording.samples],
-        [side.speaker, side.restricted, _as_stored(side.speaker_labels), _as_stored(side.labels)],
+        [side.speaker, side.restricted, _normalise(side.speaker_labels), _normalise(side.labels)],
         [(span.kind, span.start, span.end) for span in recording.spans_on(side, side.lost)],
-        [_as_stored(side.measures), side.call, side.annotator, side.verifier, side.review],
+        [_normalise(side.measures), side.call, side.annotator, side.verifier, side.review],
     ]
     if version == 1:
         return _hash(facts)
@@ -47,28 +48,21 @@ def digest_side(recording: Recording, side: Side, version: int = DIGEST_VERSION)
 
 
 def find_tampered(corpus: Corpus, connection: Connection, sides: Mapping[str, Recording]) -> dict[str, str]:
-    """What is wrong with each of these sides that is not as the log last attested it."""
-    attested = _attested(corpus, connection, sides)
+    """Says what is wrong with each of these sides that is not as the log last attested it."""
+    attested = _read_signed_digests(corpus, connection, sides)
     faults = {}
     for id, recording in sides.items():
         signed = attested.get(id, "")
-        found = digest_side(recording, recording.side(id), _read_version(signed or ""))
         if signed is None:
             faults[id] = "the log entry that vouches for it is missing, or is not a member's"
-        elif found and not signed:
+            continue
+        found = digest_side(recording, recording.side(id), _read_version(signed))
+        if found and not signed:
             faults[id] = "it is marked as verified, but the log does not say so"
         elif signed and not found:
             faults[id] = "the log says that it is verified, but it is not marked so"
         elif found != signed:
             faults[id] = "its speaker, labels, spans or audio are not what was verified"
-    return faults
-
-
-def load_and_find_tampered(corpus: Corpus, connection: Connection, sides: Iterable[str]) -> dict[str, str]:
-    """As `find_tampered`, for sides that are not loaded yet."""
-    faults = {}
-    for batch in batches(sides):
-        faults.update(find_tampered(corpus, connection, load_sides(corpus, connection, batch)))
     return faults
 
 
@@ -80,25 +74,30 @@ def logged_change(
     details: Mapping[str, object] | None = None,
     note: str | None = None,
 ) -> Iterator[None]:
-    """Put it around SQL that changes or deletes these sides: those that stay verified are attested anew.
+    """Logs the SQL inside it, which changes or deletes these sides. Those that stay verified are attested anew.
 
-    A side that was unsound before stays so: a member's signature must not bless someone else's edit.
+    A side that had been tampered with is not: a member's signature must never bless an edit from outside.
     """
+    corpus, connection = tx.corpus, tx.connection
     ids = sorted(set(sides))
-    attested = set(_latest(tx.connection, ids))
-    watched = sorted(attested.union(_verified(tx.connection, ids)))
-    tainted = load_and_find_tampered(tx.corpus, tx.connection, watched)
+    verified = select(tables.sides.c.id).where(tables.sides.c.state == "verified")
+    attested = {row.id for row in select_among(connection, verified, tables.sides.c.id, ids)}
+    attested.update(_find_last_attestations(connection, ids))
+    tampered: set[str] = set()
+    for batch in batches(sorted(attested)):
+        tampered.update(find_tampered(corpus, connection, load_sides(corpus, connection, batch)))
     yield
     marks: dict[str, str | None] = dict.fromkeys(ids)
-    for batch in batches(watched):
-        after = load_sides(tx.corpus, tx.connection, batch)
+    for batch in batches(sorted(attested)):
+        remaining = load_sides(corpus, connection, batch)
         for id in batch:
-            found = digest_side(after[id], after[id].side(id)) if id in after else ""
-            marks[id] = None if found and id in tainted else found
+            recording = remaining.get(id)
+            digest = digest_side(recording, recording.side(id)) if recording else ""
+            marks[id] = None if digest and id in tampered else digest
     # An edit that was worked out before this change must be worked out again.
-    for batch in batches(set(find_recordings_of(tx.connection, ids).values())):
-        moved = update(tables.recordings).where(tables.recordings.c.id.in_(batch))
-        tx.execute(moved.values(revision=tables.recordings.c.revision + 1))
+    recordings = tables.recordings
+    advance = update(recordings).values(revision=recordings.c.revision + 1)
+    tx.execute_among(advance, recordings.c.id, set(find_recordings_of(connection, ids).values()))
     tx.log(action, details, note=note, marks=marks)
 
 
@@ -106,38 +105,31 @@ def _hash(facts: object) -> str:
     return hashlib.sha256(log.to_canonical_json(facts).encode()).hexdigest()[:32]
 
 
-def _read_version(signed: str) -> int:
+def _read_version(digest: str) -> int:
     """A digest starts with its version and a colon, but for those of version 1."""
-    version, colon, _ = signed.partition(":")
+    version, colon, _ = digest.partition(":")
     return int(version) if colon else 1
 
 
-def _as_stored(values: Mapping[str, object]) -> dict[str, object]:
-    """A database may give 1.0 back for 1, and 0.0 for -0.0."""
+def _normalise(values: Mapping[str, object]) -> dict[str, object]:
+    """A database may give 1.0 back for 1, and 0.0 for -0.0. Adding 0.0 makes them the same."""
     return {name: value + 0.0 if isinstance(value, int | float) else value for name, value in values.items()}
 
 
-def _latest(connection: Connection, sides: Iterable[str]) -> dict[str, int]:
-    index = tables.log_sides
-    query = select(index.c.side, func.max(index.c.seq)).where(index.c.attests).group_by(index.c.side)
-    return {
-        side: seq
-        for batch in batches(sides)
-        for side, seq in connection.execute(query.where(index.c.side.in_(batch)))
-    }
+def _find_last_attestations(connection: Connection, sides: Iterable[str]) -> dict[str, int]:
+    """Finds the number of the last entry that attests each side."""
+    index = tables.log_sides.c
+    query = select(index.side, func.max(index.seq).label("last")).where(index.attests).group_by(index.side)
+    return {row.side: row.last for row in select_among(connection, query, index.side, sides)}
 
 
-def _verified(connection: Connection, sides: Iterable[str]) -> list[str]:
-    query = select(tables.sides.c.id).where(tables.sides.c.state == "verified")
-    return [
-        id for batch in batches(sides) for id in connection.scalars(query.where(tables.sides.c.id.in_(batch)))
-    ]
-
-
-def _attested(corpus: Corpus, connection: Connection, sides: Iterable[str]) -> dict[str, str | None]:
-    """The last digest that was logged for each side, or None where its entry does not hold."""
-    latest, proved = _latest(connection, sides), _PROVED.setdefault(connection, {})
-    for batch in batches(sorted(set(latest.values()).difference(proved))):
+def _read_signed_digests(
+    corpus: Corpus, connection: Connection, sides: Iterable[str]
+) -> dict[str, str | None]:
+    """Gives the last digest that was logged for each side, or None where no member signed its entry."""
+    last = _find_last_attestations(connection, sides)
+    checked = _CHECKED_ENTRIES.setdefault(connection, {})
+    for batch in batches(sorted(set(last.values()).difference(checked))):
         for entry in log.read_entries(connection, tables.log.c.seq.in_(batch)):
-            proved[entry.seq] = entry.marks if corpus.history.vouches(entry, Right.ANNOTATE) else {}
-    return {side: proved.get(seq, {}).get(side) for side, seq in latest.items()}
+            checked[entry.seq] = entry.marks if corpus.history.vouches(entry, Right.ANNOTATE) else {}
+    return {side: checked.get(seq, {}).get(side) for side, seq in last.items()}

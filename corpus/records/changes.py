@@ -1,48 +1,53 @@
-"""The one way that sides change: read, apply the rules, render, and only then lock, write and log."""
+"""The one way that sides change, for the terminal UI, imports and every command alike.
+
+1. Read the recordings in one view, and apply the rules.
+2. Measure the sides, and write any new anonymised audio to the vault.
+3. Take the corpus-wide lock. If someone has changed one of the recordings meanwhile, start again.
+4. Write the rows and the signed log entry, and commit.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import Connection, select, update
 
 from corpus.errors import Damaged, Problems, Stale
 from corpus.parallel import Progress, map_in_processes, no_progress
 from corpus.records.attestation import digest_side, find_tampered
-from corpus.records.recording import Recording, Side
-from corpus.records.recording_rows import (
-    advance_revisions,
-    find_recordings_of,
-    load_recordings,
-    save_recordings,
-)
+from corpus.records.recording import Change, Recording, pair_sides
+from corpus.records.recording_rows import advance_revisions, load_sides, save_recordings
 from corpus.records.render import needs_rendering, render_recording
-from corpus.records.rules import (
-    KEEP,
-    MANAGERS_STEPS,
-    Edit,
-    EditContext,
-    apply_edits,
-    find_missing_labels,
-    find_sent_back,
-)
+from corpus.records.rules import Edit, EditContext, apply_edits, find_missing_labels, find_sent_back
 from corpus.records.speakers import find_restricted_speakers, load_speaker_labels
 from corpus.store import tables
 from corpus.store.corpus import Corpus, Transaction
-from corpus.store.database import batches
+from corpus.store.database import select_among
 from corpus.store.roster import Right
-from corpus.store.tables import visits
 from corpus.store.vault import Vault, VaultFile
 
-__all__ = ["KEEP", "Edit", "find_first_pass", "preview_edits", "save_changes", "save_edits"]
+_MOST_ATTEMPTS = 20
+_LOGGED_ASPECTS = ("speaker", "labels", "spans", "remarks", "state", "restricted")
 
-Alongside = Callable[[Transaction], None]
-Pair = tuple[Recording, Recording]
 
-_ATTEMPTS = 20
-_ASPECTS = ("speaker", "labels", "spans", "remarks", "state", "restricted")
+@dataclass(frozen=True)
+class _Request:
+    """The arguments of `save_edits`, which every attempt shares."""
+
+    action: str
+    edits: Mapping[str, Edit]
+    annotating: bool
+    in_transaction: Callable[[Transaction], None] | None
+    details: Mapping[str, object]
+    note: str | None
+
+    @property
+    def right(self) -> Right:
+        if any(edit.needs_manager for edit in self.edits.values()):
+            return Right.MANAGE
+        return Right.ANNOTATE
 
 
 def save_edits(
@@ -51,209 +56,203 @@ def save_edits(
     edits: Iterable[Edit],
     *,
     annotating: bool = False,
-    in_transaction: Alongside | None = None,
+    in_transaction: Callable[[Transaction], None] | None = None,
     details: Mapping[str, object] | None = None,
     note: str | None = None,
     progress: Progress = no_progress,
 ) -> dict[str, Recording]:
     """Makes all the edits, one a side, or none. Gives each edited side's recording as it now is.
 
-    `in_transaction` runs first in the same transaction: to create the speakers, or to make sure of a claim.
-    Edits that change nothing are not logged.
+    action, details, note  go into the log, unless the edits change nothing
+    annotating             true on the first pass in the terminal UI
+    in_transaction         runs under the lock before the sides are saved: to create a speaker, or renew a claim
     """
-    by_side = {
-        edit.side: edit if edit.spans is None else replace(edit, spans=tuple(edit.spans)) for edit in edits
-    }
-    needs_manager = any(edit.step in MANAGERS_STEPS for edit in by_side.values())
-    right = Right.MANAGE if needs_manager else Right.ANNOTATE
+    by_side = {edit.side: edit for edit in edits}
+    details = dict(details or {})
     if len(by_side) == 1:
         (only,) = by_side.values()
-        if only.heard is not None:
-            # Rounded down, so that 1 means all.
-            details = {**(details or {}), "heard": math.floor(only.heard * 1000) / 1000}
         note = note or only.note
-
-    def plan(connection: Connection) -> list[Pair]:
-        return preview_edits(corpus, connection, by_side, annotating)
-
-    found = save_changes(corpus, action, plan, right, in_transaction, details, note, progress)
-    return {side.id: recording for recording in found for side in recording.sides if side.id in by_side}
+        if only.heard is not None:
+            details["heard"] = math.floor(only.heard * 1000) / 1000  # rounded down, so that 1 means all
+    request = _Request(action, by_side, annotating, in_transaction, details, note)
+    corpus.require(request.right)
+    for _ in range(_MOST_ATTEMPTS):
+        saved = _attempt(corpus, request, progress)
+        if saved is not None:
+            return {
+                side.id: recording for recording in saved for side in recording.sides if side.id in by_side
+            }
+    raise Stale("Others kept changing these sides. Nothing was changed. Try again.")
 
 
 def preview_edits(
     corpus: Corpus, connection: Connection, edits: Mapping[str, Edit], annotating: bool = False
-) -> list[Pair]:
-    """The recordings before and after these edits, by side; but for measures and audio. Nothing is written."""
-    owners = find_recordings_of(connection, edits)
-    if gone := edits.keys() - owners.keys():
+) -> list[Change]:
+    """Gives the recordings before and after these edits, which go by side. Nothing is measured or written."""
+    by_side = load_sides(corpus, connection, edits)
+    gone = edits.keys() - by_side.keys()
+    if gone:
         raise Stale(f"Side {min(gone)} is not in the corpus, or no longer. Nothing was changed.")
-    solo, restricted = corpus.settings.solo, find_restricted_speakers(connection)
-    approved = [side for side, edit in edits.items() if edit.step == "approve"]
-    first_pass = find_first_pass(connection, corpus.me.id, approved)
-    editor = EditContext(corpus.me.id, corpus.keys, annotating, solo, corpus.sealed, restricted, first_pass)
-    found = load_recordings(corpus, connection, set(owners.values()))
-    return [(old, apply_edits(old, edits, editor)) for old in found.values()]
+    to_approve = [side for side, edit in edits.items() if edit.step == "approve"]
+    context = EditContext(
+        member=corpus.me.id,
+        keys=corpus.keys,
+        annotating=annotating,
+        solo=corpus.settings.solo,
+        sealed=corpus.sealed,
+        restricted=find_restricted_speakers(connection),
+        first_pass=find_first_pass(connection, corpus.me.id, to_approve),
+    )
+    recordings = {recording.id: recording for recording in by_side.values()}
+    return [(old, apply_edits(old, edits, context)) for _, old in sorted(recordings.items())]
 
 
 def find_first_pass(connection: Connection, member: str, sides: Iterable[str]) -> set[str]:
     """Finds which of these sides the member annotated. One that they only moved is not among them."""
-    own, mentions, log = tables.side_annotators, tables.log_sides, tables.log
-    entries = select(mentions.c.side).join(log).where(log.c.member == member, log.c.action == "annotate")
-    query = select(own.c.side).where(
-        own.c.member == member, entries.where(mentions.c.side == own.c.side).exists()
-    )
-    return {
-        side for batch in batches(sides) for side in connection.scalars(query.where(own.c.side.in_(batch)))
-    }
+    own_work, mentions, log = tables.side_annotators, tables.log_sides, tables.log
+    annotated = select(mentions).join(log).where(mentions.c.side == own_work.c.side)
+    annotated = annotated.where(log.c.member == member, log.c.action == "annotate")
+    query = select(own_work.c.side).where(own_work.c.member == member, annotated.exists())
+    return {row.side for row in select_among(connection, query, own_work.c.side, sides)}
 
 
-def save_changes(
-    corpus: Corpus,
-    action: str,
-    plan: Callable[[Connection], Iterable[Pair]],
-    right: Right,
-    in_transaction: Alongside | None = None,
-    details: Mapping[str, object] | None = None,
-    note: str | None = None,
-    progress: Progress = no_progress,
-) -> list[Recording]:
-    """`plan` gives recordings as they are and as they should be. If one moves meanwhile, it is asked again."""
-    corpus.require(right)
-    for _ in range(_ATTEMPTS):
+def _attempt(corpus: Corpus, request: _Request, progress: Progress) -> list[Recording] | None:
+    """Gives the recordings as they are saved, or None if someone else changed one of them first."""
+    with corpus.read() as connection:
+        previewed = preview_edits(corpus, connection, request.edits, request.annotating)
+        keys_and_fields = (corpus.keys, corpus.fields)
+    unchanged = [old for old, new in previewed if old == new]
+    changes = [(old, advance_revisions(old, new)) for old, new in previewed if old != new]
+    if not changes and request.in_transaction is None:
+        return unchanged
+    new_files: list[VaultFile] = []
+    try:
+        changes = _render(corpus.vault, changes, new_files, progress)
+        with corpus.write(request.right) as tx:
+            if (corpus.keys, corpus.fields) != keys_and_fields or _any_outdated(tx.connection, previewed):
+                return None
+            saved = _save(tx, request, changes, new_files)
+            new_files = []  # A commit that reports an error may yet have happened, so a sweep must decide.
+        return unchanged + saved
+    except Damaged:
+        # A sealed side's audio is replaced when someone else zeroes more of it.
         with corpus.read() as connection:
-            planned, keys, fields = list(plan(connection)), corpus.keys, corpus.fields
-        same = [old for old, new in planned if old == new]
-        if len(same) == len(planned) and in_transaction is None:
-            return same
-        pairs = [(old, advance_revisions(old, new)) for old, new in planned if old != new]
-        objects: list[VaultFile] = []
-        try:
-            pairs = _render(corpus, pairs, objects, progress)
-            with corpus.write(right) as tx:
-                if (corpus.keys, corpus.fields) == (keys, fields) and _unmoved(tx.connection, planned):
-                    stored = _store(tx, pairs, objects, in_transaction, action, details or {}, note)
-                    objects = []  # a commit that reports an error may yet have happened: leave them to a sweep
-                    return same + stored
-        except Damaged:
-            # A sealed side's audio is replaced when someone else zeroes more of it.
-            with corpus.read() as connection:
-                if _unmoved(connection, planned):
-                    raise
-        finally:
-            for unused in objects:
-                corpus.vault.delete(unused.id)
-    raise Stale("Others kept changing these sides. Nothing was changed. Try again.")
+            if _any_outdated(connection, previewed):
+                return None
+        raise
+    finally:
+        for file in new_files:
+            corpus.vault.delete(file.id)
 
 
-def _render(corpus: Corpus, pairs: list[Pair], objects: list[VaultFile], progress: Progress) -> list[Pair]:
-    due = [pair for pair in pairs if needs_rendering(*pair)]
-    done: dict[str, Pair] = {}
-    results = map_in_processes(partial(_rendered, corpus.vault), due, partial(_delete_rendered, corpus.vault))
+def _render(
+    vault: Vault, changes: list[Change], new_files: list[VaultFile], progress: Progress
+) -> list[Change]:
+    """Brings measures and audio up to date. Each file joins `new_files` at once, so that a failure leaves none."""
+    due = [(old, new) for old, new in changes if needs_rendering(old, new)]
+    rendered = {}
+    results = map_in_processes(partial(render_recording, vault), due, partial(_delete_files, vault))
     with closing(results):
-        for (old, _), (new, made) in zip(due, results, strict=True):
-            objects += made
-            done[old.id] = old, new
-            progress(len(done), len(due))
-    return [done.get(pair[0].id, pair) for pair in pairs]
+        for recording, files in results:
+            new_files += files
+            rendered[recording.id] = recording
+            progress(len(rendered), len(due))
+    return [(old, rendered.get(old.id, new)) for old, new in changes]
 
 
-def _rendered(vault: Vault, pair: Pair) -> tuple[Recording, list[VaultFile]]:
-    return render_recording(vault, *pair)
+def _delete_files(vault: Vault, rendering: tuple[Recording, list[VaultFile]]) -> None:
+    _, files = rendering
+    for file in files:
+        vault.delete(file.id)
 
 
-def _delete_rendered(vault: Vault, result: tuple[Recording, list[VaultFile]]) -> None:
-    for unused in result[1]:
-        vault.delete(unused.id)
-
-
-def _unmoved(connection: Connection, pairs: Sequence[Pair]) -> bool:
-    query = select(tables.recordings.c.id, tables.recordings.c.revision)
-    return {old.id: old.revision for old, _ in pairs} == {
-        id: revision
-        for batch in batches(old.id for old, _ in pairs)
-        for id, revision in connection.execute(query.where(tables.recordings.c.id.in_(batch)))
+def _any_outdated(connection: Connection, changes: Sequence[Change]) -> bool:
+    as_read = {old.id: old.revision for old, _ in changes}
+    id, revision = tables.recordings.c["id", "revision"]
+    return as_read != {
+        row.id: row.revision for row in select_among(connection, select(id, revision), id, as_read)
     }
 
 
-def _store(
-    tx: Transaction,
-    pairs: list[Pair],
-    objects: list[VaultFile],
-    in_transaction: Alongside | None,
-    action: str,
-    details: Mapping[str, object],
-    note: str | None,
+def _save(
+    tx: Transaction, request: _Request, changes: list[Change], files: list[VaultFile]
 ) -> list[Recording]:
-    tainted = find_tampered(
-        tx.corpus, tx.connection, {side.id: old for old, _ in pairs for side in old.sides}
-    )
-    # Before `in_transaction`, in which a verifier who corrects their open side saves their own listening again.
-    _forget_listening(tx, [side for old, new in pairs for side in find_sent_back(old, new)])
-    if in_transaction:
-        in_transaction(tx)
-    pairs = [(old, new) for (old, _), new in zip(pairs, _with_speakers(tx, pairs), strict=True)]
-    marks: dict[str, str | None] = {}
-    changed: set[str] = set()
-    for old, new in pairs:
-        for before, side in ((old.side(side.id), side) for side in new.sides):
-            if side.id in tainted and side.state == "verified":
-                raise Damaged(
-                    f"Side {side.id} was changed from outside: {tainted[side.id]}. Nothing was changed. "
-                    "Return that side in `corpus verify`, so that it is checked again."
-                )
-            if side != before or side.id in tainted or digest_side(new, side) != digest_side(old, before):
-                attests = "verified" in (before.state, side.state) or side.id in tainted
-                marks[side.id] = digest_side(new, side) if attests else None
-                changed.update(name for name in _ASPECTS if getattr(side, name) != getattr(before, name))
-    tx.keep(objects)
-    save_recordings(tx, pairs)
-    _remove_annotators(tx, pairs)
+    tampered = find_tampered(tx.corpus, tx.connection, {s.id: old for old, _ in changes for s in old.sides})
+    # This comes first, since a verifier who corrects their open side saves their own listening again.
+    _forget_listening(tx, changes)
+    if request.in_transaction:
+        request.in_transaction(tx)
+    changes = _refresh_speakers(tx, changes)
+    _require_annotated_in_full(changes)
+    marks = _attest(changes, tampered)
+    tx.keep(files)
+    save_recordings(tx, changes)
     if marks:
-        states = {
-            side.state for old, new in pairs for side in new.sides if side.state != old.side(side.id).state
-        }
-        tx.log(
-            action, {**details, "changed": sorted(changed), "states": sorted(states)}, note=note, marks=marks
-        )
-    return [new for _, new in pairs]
+        tx.log(request.action, {**request.details, **_summarise(changes)}, note=request.note, marks=marks)
+    return [new for _, new in changes]
 
 
-def _forget_listening(tx: Transaction, sides: Iterable[str]) -> None:
-    """Makes every verifier hear these sides from the start."""
+def _forget_listening(tx: Transaction, changes: Iterable[Change]) -> None:
+    """Makes every verifier hear the sides that are sent back from the start."""
+    visits = tables.visits
     afresh = update(visits).where(visits.c.stage == "verify").values(heard=b"", position=0)
-    for batch in batches(sides):
-        tx.execute(afresh.where(visits.c.side.in_(batch)))
-
-
-def _remove_annotators(tx: Transaction, pairs: list[Pair]) -> None:
-    """Deletes the rows of members who have undone their move of a side."""
-    own = tables.side_annotators
-    for old, new in pairs:
-        for side in new.sides:
-            for member in old.side(side.id).annotators - side.annotators:
-                tx.execute(delete(own).where(own.c.side == side.id, own.c.member == member))
-
-
-def _with_speakers(tx: Transaction, pairs: list[Pair]) -> list[Recording]:
-    """With their speakers' labels as they are under the lock. An annotated side must have what trials need."""
-    attributed = {side.speaker for _, new in pairs for side in new.sides if side.speaker}
-    known, restricted = (
-        load_speaker_labels(tx.corpus, tx.connection, attributed),
-        find_restricted_speakers(tx.connection),
+    tx.execute_among(
+        afresh, visits.c.side, (side for old, new in changes for side in find_sent_back(old, new))
     )
+
+
+def _refresh_speakers(tx: Transaction, changes: Sequence[Change]) -> list[Change]:
+    """Gives each side its speaker's labels as they are under the lock."""
+    speakers = {side.speaker for _, new in changes for side in new.sides if side.speaker}
+    labels = load_speaker_labels(tx.corpus, tx.connection, speakers)
+    restricted = find_restricted_speakers(tx.connection)
+    refreshed = []
+    for old, new in changes:
+        sides = []
+        for side in new.sides:
+            speaker = side.speaker
+            if speaker and (speaker not in labels or side.restricted != (speaker in restricted)):
+                raise Stale(f"Speaker {speaker} has just been merged, restricted or erased. Try again.")
+            current = labels[speaker] if speaker else {}
+            sides.append(side if side.speaker_labels == current else replace(side, speaker_labels=current))
+        refreshed.append((old, replace(new, sides=tuple(sides))))
+    return refreshed
+
+
+def _require_annotated_in_full(changes: Sequence[Change]) -> None:
     problems = []
-
-    def completed(side: Side) -> Side:
-        if side.speaker and (side.speaker not in known or (side.speaker in restricted) != side.restricted):
-            raise Stale(f"Speaker {side.speaker} has just been merged, restricted or erased. Try again.")
-        labels = known.get(side.speaker or "", {})
-        if side.state in ("annotated", "verified") and (
-            missing := find_missing_labels(side.speaker, labels, side.labels)
-        ):
+    for _, side in pair_sides(changes):
+        missing = find_missing_labels(side.speaker, side.speaker_labels, side.labels)
+        if missing and side.state in ("annotated", "verified"):
             problems.append(f"side {side.id} needs {' and '.join(missing)}")
-        return side if labels == side.speaker_labels else replace(side, speaker_labels=labels)
-
-    recordings = [replace(new, sides=tuple(map(completed, new.sides))) for _, new in pairs]
     if problems:
         raise Problems("Nothing was changed. To count as annotated:", problems)
-    return recordings
+
+
+def _attest(changes: Sequence[Change], tampered: Mapping[str, str]) -> dict[str, str | None]:
+    """Gives the log's marks for the sides that change. A signature must never bless an edit from outside."""
+    marks: dict[str, str | None] = {}
+    for old, new in changes:
+        for before, after in pair_sides([(old, new)]):
+            if after.id in tampered and after.state == "verified":
+                raise Damaged(
+                    f"Side {after.id} was changed from outside: {tampered[after.id]}. Nothing was changed. "
+                    "Return that side in `corpus verify`, so that it is checked again."
+                )
+            digest = digest_side(new, after)
+            was_verified = before.state == "verified" or after.id in tampered
+            # A span on another channel changes a side's digest, and not the side.
+            if after != before or after.id in tampered or digest != digest_side(old, before):
+                marks[after.id] = digest if digest or was_verified else None
+    return marks
+
+
+def _summarise(changes: Sequence[Change]) -> dict[str, list[str]]:
+    """Says for the log which aspects of the sides changed, and which states they reached."""
+    aspects: set[str] = set()
+    states = set()
+    for before, after in pair_sides(changes):
+        aspects.update(name for name in _LOGGED_ASPECTS if getattr(after, name) != getattr(before, name))
+        if after.state != before.state:
+            states.add(after.state)
+    return {"changed": sorted(aspects), "states": sorted(states)}

@@ -8,8 +8,9 @@ from sqlalchemy import Connection, select, update
 from corpus.errors import BadInput, NotAllowed, Problems, Stale
 from corpus.fields.declarations import Value
 from corpus.parallel import Progress, no_progress
-from corpus.records.changes import Edit, Pair, preview_edits, save_changes
+from corpus.records.changes import save_edits
 from corpus.records.recording_rows import load_sides
+from corpus.records.rules import Edit
 from corpus.records.speakers import find_restricted_speakers, find_sides_of, label_speakers, require_speakers
 from corpus.store import tables
 from corpus.store.corpus import Corpus, Transaction
@@ -40,30 +41,28 @@ def merge_speakers(
     if reason is not None and not reason.strip():
         raise BadInput("Say why this merge needs no second listener.")
     details = {"speaker": kept, "merged": merged, "vouched": vouching}
-    states: dict[str, str] = {}
-
-    def plan(connection: Connection) -> list[Pair]:
+    corpus.require(Right.MANAGE if vouching else Right.ANNOTATE)
+    with corpus.read() as connection:
         _require_mergeable(corpus, connection, kept, merged)
-        states.clear()
-        edits = {}
-        for side, recording in load_sides(corpus, connection, find_sides_of(connection, [merged])).items():
-            states[side] = recording.side(side).state
-            stays_releasable = vouching and states[side] == "verified"
-            edits[side] = Edit(side, speaker=kept, step="vouch" if stays_releasable else None)
-        return preview_edits(corpus, connection, edits)
+        recordings = load_sides(corpus, connection, find_sides_of(connection, [merged]))
+    moving = [recording.side(id) for id, recording in recordings.items()]
+    verified = {side.id for side in moving if side.state == "verified"}
+    edits = []
+    for side in moving:
+        stays_releasable = vouching and side.id in verified
+        edits.append(Edit(side.id, side.revision, speaker=kept, step="vouch" if stays_releasable else None))
 
     def absorb(tx: Transaction) -> None:
         labels = _require_mergeable(corpus, tx.connection, kept, merged)
-        if set(find_sides_of(tx.connection, [merged])) != states.keys():
+        if set(find_sides_of(tx.connection, [merged])) != recordings.keys():
             raise Stale(f"Speaker {merged} has just gained or lost a side. Nothing was changed. Try again.")
         label_speakers(tx, {kept: labels})
         _replace_speaker(tx, kept, merged)
-        if not states:  # Otherwise the entry for the sides that move records the merge.
+        if not moving:  # Otherwise the entry for the sides that move records the merge.
             tx.log(_ACTION, details, note=reason)
 
-    right = Right.MANAGE if vouching else Right.ANNOTATE
-    save_changes(corpus, _ACTION, plan, right, absorb, details, reason, progress)
-    return Merged(len(states), list(states.values()).count("verified"))
+    save_edits(corpus, _ACTION, edits, in_transaction=absorb, details=details, note=reason, progress=progress)
+    return Merged(len(moving), len(verified))
 
 
 def _require_mergeable(corpus: Corpus, connection: Connection, kept: str, merged: str) -> Mapping[str, Value]:
@@ -71,9 +70,8 @@ def _require_mergeable(corpus: Corpus, connection: Connection, kept: str, merged
     corpus.require_unsealed()
     labels = require_speakers(corpus, connection, [kept, merged])
     one, other = labels[kept], labels[merged]
-    differing = [
-        f"{name}: {one[name]} and {other[name]}" for name in one if other.get(name, one[name]) != one[name]
-    ]
+    in_both = [name for name in one if name in other]
+    differing = [f"{name}: {one[name]} and {other[name]}" for name in in_both if one[name] != other[name]]
     if differing:
         raise Problems(f"Speakers {kept} and {merged} differ. Correct one of them first:", differing)
     if len(find_restricted_speakers(connection) & {kept, merged}) == 1:

@@ -1,177 +1,207 @@
-"""Writes the difference between recordings as they were read and as they should be."""
+"""Loads recordings with their sides from the tables, and writes back what has changed."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import fields, replace
-from operator import attrgetter
-from struct import iter_unpack, pack
-from typing import Any
+from dataclasses import replace
+from struct import Struct
 
 from sqlalchemy import Connection, select
 
 from corpus.audio.spans import Range, Span
 from corpus.errors import BadInput
-from corpus.fields.declarations import MEASURES, Value
-from corpus.records.labels import require_declared
-from corpus.records.recording import CALL, Original, Recording, Release, Side
+from corpus.fields.declarations import MEASURES
+from corpus.records.labels import load_labels, save_labels
+from corpus.records.recording import Change, Original, Recording, Release, Side, pair_sides
 from corpus.store import tables
 from corpus.store.corpus import Corpus, Transaction
-from corpus.store.database import batches
+from corpus.store.database import select_among
 
+_RANGE = Struct("<qq")
+_CALL_COLUMNS = ("case", "start", "number", "other_number", "imei", "imsi")
 
-def pack_ranges(ranges: Iterable[Range]) -> bytes:
-    return b"".join(pack("<qq", *range) for range in ranges)
-
-
-def find_recordings_of(connection: Connection, sides: Iterable[str]) -> dict[str, str]:
-    """Each side's recording. A side that does not exist is left out."""
-    query = select(tables.sides.c.id, tables.sides.c.recording)
-    return {
-        side: recording
-        for batch in batches(sides)
-        for side, recording in connection.execute(query.where(tables.sides.c.id.in_(batch)))
-    }
-
-
-def load_sides(corpus: Corpus, connection: Connection, sides: Iterable[str]) -> dict[str, Recording]:
-    """For each side, in the order given, its recording. A side that does not exist is left out."""
-    owners = find_recordings_of(connection, wanted := list(sides))
-    recordings = load_recordings(corpus, connection, set(owners.values()))
-    return {side: recordings[owners[side]] for side in wanted if side in owners}
+SidePairs = Sequence[tuple[Side, Side]]
 
 
 def load_side(corpus: Corpus, side: str) -> Recording:
+    """Loads the recording that has this side."""
     with corpus.read() as connection:
-        if side not in (found := load_sides(corpus, connection, [side])):
-            raise BadInput(f'There is no side "{side}".')
+        found = load_sides(corpus, connection, [side])
+    if side not in found:
+        raise BadInput(f'There is no side "{side}".')
     return found[side]
 
 
+def load_sides(corpus: Corpus, connection: Connection, sides: Iterable[str]) -> dict[str, Recording]:
+    """Loads the recording of each side, in the order given. A side that does not exist is left out."""
+    sides = list(sides)
+    owners = find_recordings_of(connection, sides)
+    recordings = load_recordings(corpus, connection, set(owners.values()))
+    return {side: recordings[owners[side]] for side in sides if side in owners}
+
+
+def find_recordings_of(connection: Connection, sides: Iterable[str]) -> dict[str, str]:
+    """Finds each side's recording. A side that does not exist is left out."""
+    query = select(tables.sides.c.id, tables.sides.c.recording)
+    return {row.id: row.recording for row in select_among(connection, query, tables.sides.c.id, sides)}
+
+
 def load_recordings(corpus: Corpus, connection: Connection, ids: Iterable[str]) -> dict[str, Recording]:
-    return {
-        found.id: found
-        for batch in batches(sorted(ids))
-        for found in sorted(_load(corpus, connection, batch), key=attrgetter("id"))
+    """Loads these recordings, in the order of their ids."""
+    ids = sorted(ids)
+    sides = _load_sides_by_recording(corpus, connection, ids)
+    originals = defaultdict(list)
+    kept = select(tables.originals).where(tables.originals.c.object.is_not(None))
+    for row in select_among(connection, kept, tables.originals.c.recording, ids):
+        originals[row.recording].append(Original(row.sha256, row.object, row.channel, row.raw))
+    columns = tables.recordings.c
+    query = select(*columns["id", "revision", "case", "codec", "rate", "channels", "samples"])
+    query = query.add_columns(columns.samples_object, columns.frames_object)
+    found = {
+        row.id: Recording(**row._asdict(), originals=tuple(originals[row.id]), sides=tuple(sides[row.id]))
+        for row in select_among(connection, query, columns.id, ids)
     }
-
-
-def _load(corpus: Corpus, connection: Connection, ids: list[str]) -> list[Recording]:
-    sides, recordings = tables.sides, tables.recordings
-
-    def rows(query: Any, key: Any = sides.c.recording) -> Any:
-        return connection.execute(query.where(key.in_(ids))).all()
-
-    def present(table: Any, owner: Any) -> dict[str, dict[str, Value]]:
-        names = table.c.keys()[1:]
-        found = rows(select(table).join(sides, owner == table.c.id))
-        return {id: {n: v for n, v in zip(names, row, strict=True) if v is not None} for id, *row in found}
-
-    labels = present(corpus.labels.side, sides.c.id)
-    speaker_labels = present(corpus.labels.speaker, sides.c.speaker)
-    spans, lost, annotators = defaultdict(list), defaultdict(list), defaultdict(set)
-    for side, kind, start, stop in rows(select(tables.spans).join(sides)):
-        if kind == "echo":
-            lost[side].append((start, stop))
-        else:
-            spans[side].append(Span(start, stop, kind))
-    for side, member in rows(select(tables.side_annotators).join(sides)):
-        annotators[side].add(member)
-    releases = {
-        side: Release(object, sha256, tuple(iter_unpack("<qq", echo[: len(echo) // 16 * 16])), salt)
-        for side, object, echo, salt, sha256 in rows(
-            select(tables.releases, tables.objects.c.sha256)
-            .select_from(tables.releases)
-            .join(tables.objects)
-            .join(sides)
-        )
-    }
-    originals, grouped = defaultdict(list), defaultdict(list)
-    for row in rows(select(tables.originals), tables.originals.c.recording):
-        if row.object:
-            originals[row.recording].append(Original(row.sha256, row.object, row.channel, row.raw))
-    query = select(sides, tables.speakers.c.restricted, recordings.c.case, recordings.c.start)
-    query = query.select_from(sides).join(recordings).outerjoin(tables.speakers).order_by(sides.c.channel)
-    names, plain = (
-        query.selected_columns.keys(),
-        [field.name for field in fields(Side) if field.name in sides.c],
-    )
-    for values in rows(query):
-        row = dict(zip(names, values, strict=True))
-        id = row["id"]
-        side = Side(
-            **{name: row[name] for name in plain},
-            restricted=bool(row["restricted"]),
-            speaker_labels=speaker_labels.get(row["speaker"], {}),
-            labels=labels.get(id, {}),
-            spans=tuple(sorted(spans.get(id, ()))),
-            lost=tuple(sorted(lost.get(id, ()))),
-            measures={measure.name: row[measure.name] for measure in MEASURES},
-            call={name: row[name] for name in CALL},
-            annotators=frozenset(annotators.get(id, ())),
-            release=releases.get(id),
-        )
-        grouped[side.recording].append(side)
-    described = select(
-        *(recordings.c[field.name] for field in fields(Recording) if field.name in recordings.c)
-    )
-    return [
-        Recording(**row._mapping, originals=tuple(originals[row.id]), sides=tuple(grouped[row.id]))
-        for row in rows(described, recordings.c.id)
-    ]
-
-
-_COLUMNS = (
-    *("id", "state", "revision", "speaker", "annotator", "verifier", "review"),
-    *("heard", "returned", "remarks", "note"),
-)
+    return {id: found[id] for id in ids if id in found}
 
 
 def advance_revisions(old: Recording, new: Recording) -> Recording:
-    """A side's revision moves with its own content and state, so work on the other channel goes on."""
+    """Gives `new` its revisions. A side's moves only with its own content, so work on the other channel goes on."""
 
-    def own(side: Side) -> object:
+    def content(side: Side) -> object:
         return side.revision, side.state, side.speaker, side.labels, side.spans, side.remarks, side.note
 
     sides = []
-    for side in new.sides:
-        before = old.side(side.id)
-        sides.append(side if own(side) == own(before) else replace(side, revision=before.revision + 1))
+    for before, after in pair_sides([(old, new)]):
+        if content(after) != content(before):
+            after = replace(after, revision=before.revision + 1)
+        sides.append(after)
     return replace(new, revision=old.revision + 1, sides=tuple(sides))
 
 
-def save_recordings(tx: Transaction, changes: Sequence[tuple[Recording, Recording]]) -> None:
+def save_recordings(tx: Transaction, changes: Sequence[Change]) -> None:
+    """Writes the difference between recordings as they were read and as they should be."""
     tx.update(tables.recordings, ({"id": new.id, "revision": new.revision} for _, new in changes))
-    pairs = [(old.side(side.id), side) for old, new in changes for side in new.sides]
-    pairs = [(old, new) for old, new in pairs if old != new]
-
-    def differing(*names: str) -> list[Side]:
-        return [new for old, new in pairs if any(getattr(old, n) != getattr(new, n) for n in names)]
-
-    tx.update(tables.sides, ({n: getattr(s, n) for n in _COLUMNS} | dict(s.measures) for _, s in pairs))
-
-    labels, relabelled = tx.corpus.labels.side, differing("labels")
-    require_declared(tx.corpus.fields.side, (side.labels for side in relabelled))
-    blank = dict.fromkeys(labels.c.keys())
-    tx.delete(labels.c.id, (side.id for side in relabelled))
-    tx.insert(labels, ({**blank, **side.labels, "id": side.id} for side in relabelled))
-
-    marked = differing("spans", "lost")
-    tx.delete(tables.spans.c.side, (side.id for side in marked))
-    rows = [(side.id, span.kind, span.start, span.end) for side in marked for span in side.spans]
-    rows += [(side.id, "echo", *range) for side in marked for range in side.lost]
-    tx.insert(tables.spans, (dict(zip(tables.spans.c.keys(), row, strict=True)) for row in rows))
-
-    joined = ({"side": new.id, "member": id} for old, new in pairs for id in new.annotators - old.annotators)
-    tx.insert(tables.side_annotators, joined)
-
-    released = differing("release")
-    tx.delete(tables.releases.c.side, (side.id for side in released))
-    tx.insert(
-        tables.releases,
-        (
-            {"side": side.id, "object": made.object, "echo": pack_ranges(made.echo), "salt": made.salt}
-            for side in released
-            if (made := side.release)
-        ),
+    changed = [(before, after) for before, after in pair_sides(changes) if before != after]
+    tx.update(tables.sides, (_to_row(after) for _, after in changed))
+    save_labels(
+        tx, "side", {after.id: after.labels for before, after in changed if before.labels != after.labels}
     )
-    tx.retire(old.release.object for old, new in pairs if old.release and old.release != new.release)
+    _save_spans(tx, changed)
+    _save_annotators(tx, changed)
+    _save_releases(tx, changed)
+
+
+def pack_ranges(ranges: Iterable[Range]) -> bytes:
+    return b"".join(_RANGE.pack(start, end) for start, end in ranges)
+
+
+def unpack_ranges(packed: bytes) -> list[Range]:
+    """Passes over a range that is cut short, so that `check` can name the side whose row was damaged."""
+    return list(_RANGE.iter_unpack(packed[: len(packed) - len(packed) % _RANGE.size]))
+
+
+def _load_sides_by_recording(corpus: Corpus, connection: Connection, ids: list[str]) -> dict[str, list[Side]]:
+    sides, recordings = tables.sides, tables.recordings
+    query = select(sides, tables.speakers.c.restricted, recordings.c.case, recordings.c.start)
+    query = query.select_from(sides).join(recordings).outerjoin(tables.speakers).order_by(sides.c.channel)
+    names = query.selected_columns.keys()
+    rows = [
+        dict(zip(names, row, strict=True)) for row in select_among(connection, query, sides.c.recording, ids)
+    ]
+    labels = load_labels(corpus, connection, "side", [row["id"] for row in rows])
+    speaker_labels = load_labels(
+        corpus, connection, "speaker", {row["speaker"] for row in rows if row["speaker"]}
+    )
+    spans = _load_spans(connection, ids)
+    annotators = _load_annotators(connection, ids)
+    releases = _load_releases(connection, ids)
+    found = defaultdict(list)
+    for row in rows:
+        id = row["id"]
+        side = Side(
+            id=id,
+            recording=row["recording"],
+            channel=row["channel"],
+            state=row["state"],
+            revision=row["revision"],
+            speaker=row["speaker"],
+            restricted=bool(row["restricted"]),
+            speaker_labels=speaker_labels.get(row["speaker"], {}),
+            labels=labels.get(id, {}),
+            spans=tuple(span for span in spans[id] if span.kind != "echo"),
+            lost=tuple(span.range for span in spans[id] if span.kind == "echo"),
+            measures={measure.name: row[measure.name] for measure in MEASURES},
+            call={name: row[name] for name in _CALL_COLUMNS},
+            silent=row["silent"],
+            annotator=row["annotator"],
+            annotators=frozenset(annotators[id]),
+            verifier=row["verifier"],
+            review=row["review"],
+            heard=row["heard"],
+            returned=row["returned"],
+            remarks=row["remarks"],
+            note=row["note"],
+            release=releases.get(id),
+        )
+        found[side.recording].append(side)
+    return found
+
+
+def _load_spans(connection: Connection, recordings: list[str]) -> dict[str, list[Span]]:
+    query = select(tables.spans).join(tables.sides).order_by(*tables.spans.c["start", "stop", "kind"])
+    found = defaultdict(list)
+    for side, kind, start, end in select_among(connection, query, tables.sides.c.recording, recordings):
+        found[side].append(Span(start, end, kind))
+    return found
+
+
+def _load_annotators(connection: Connection, recordings: list[str]) -> dict[str, set[str]]:
+    query = select(tables.side_annotators).join(tables.sides)
+    found = defaultdict(set)
+    for side, member in select_among(connection, query, tables.sides.c.recording, recordings):
+        found[side].add(member)
+    return found
+
+
+def _load_releases(connection: Connection, recordings: list[str]) -> dict[str, Release]:
+    query = select(tables.releases, tables.objects.c.sha256)
+    query = query.select_from(tables.releases).join(tables.objects).join(tables.sides)
+    rows = select_among(connection, query, tables.sides.c.recording, recordings)
+    return {
+        side: Release(object, sha256, tuple(unpack_ranges(echo)), salt)
+        for side, object, echo, salt, sha256 in rows
+    }
+
+
+def _to_row(side: Side) -> dict[str, object]:
+    """Gives the columns that an edit can change."""
+    names = ("state", "revision", "speaker", "annotator", "verifier", "review", "heard", "returned")
+    columns = {name: getattr(side, name) for name in names}
+    return {"id": side.id, "remarks": side.remarks, "note": side.note, **columns, **side.measures}
+
+
+def _save_spans(tx: Transaction, changed: SidePairs) -> None:
+    sides = [after for before, after in changed if (before.spans, before.lost) != (after.spans, after.lost)]
+    rows = []
+    for side in sides:
+        for span in [*side.spans, *(Span(start, end, "echo") for start, end in side.lost)]:
+            rows.append({"side": side.id, "kind": span.kind, "start": span.start, "stop": span.end})
+    tx.delete(tables.spans.c.side, (side.id for side in sides))
+    tx.insert(tables.spans, rows)
+
+
+def _save_annotators(tx: Transaction, changed: SidePairs) -> None:
+    sides = [after for before, after in changed if before.annotators != after.annotators]
+    tx.delete(tables.side_annotators.c.side, (side.id for side in sides))
+    tx.insert(tables.side_annotators, ({"side": s.id, "member": id} for s in sides for id in s.annotators))
+
+
+def _save_releases(tx: Transaction, changed: SidePairs) -> None:
+    replaced = [(before, after) for before, after in changed if before.release != after.release]
+    rows = []
+    for _, side in replaced:
+        if release := side.release:
+            echo = pack_ranges(release.echo)
+            rows.append({"side": side.id, "object": release.object, "echo": echo, "salt": release.salt})
+    tx.delete(tables.releases.c.side, (side.id for _, side in replaced))
+    tx.insert(tables.releases, rows)
+    tx.retire(before.release.object for before, _ in replaced if before.release)

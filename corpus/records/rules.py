@@ -1,6 +1,6 @@
-"""What an edit does to a recording and to the states of its sides. Nothing here reads or writes."""
+"""What an edit does to a recording and to the states of its sides, and who may verify. Nothing here reads or writes."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from itertools import combinations
@@ -9,16 +9,17 @@ from typing import Literal
 from corpus.audio.spans import Span, SpanKind, covered, subtract
 from corpus.errors import BadInput, NotAllowed, Stale
 from corpus.fields.declarations import Value
-from corpus.records.recording import Recording, Side, text_context
+from corpus.records.labels import overlay_labels
+from corpus.records.recording import Recording, Side, pair_sides, text_context
 from corpus.store.keys import Keyring
 
 Step = Literal["submit", "accept", "approve", "vouch", "return", "discard"]
 """To vouch is to approve a verified side's new speaker, in the edit that changes it."""
 
-MANAGERS_STEPS = ("approve", "vouch")
-
 
 class Keep(Enum):
+    """Stands for the speaker that a side has, since None means no speaker."""
+
     KEEP = "keep"
 
 
@@ -31,43 +32,36 @@ class Unheard(NotAllowed):
 
 @dataclass(frozen=True, slots=True)
 class Edit:
-    """A change to one side. What is left out stays as it is.
-
-    revision    what the edit was based on; if the side has moved on, it is refused as Stale
-    labels      stored spellings (see labels.stored_value), laid over the side's; None clears one
-    spans       all of this channel's anonymise and exclude spans
-    step        taken after the rest; `note` says why a side is returned or discarded
-    heard       the share of the side that was heard; accepting takes all of it
-    moved_back  `speaker` undoes this member's own move, so the side is no longer their own work
-    """
+    """A change to one side. What is left out stays as it is."""
 
     side: str
-    revision: int | None = None
+    revision: int | None = None  # what the edit was based on; if the side has moved on, it is refused
     speaker: str | Keep | None = KEEP
-    labels: Mapping[str, Value | None] = field(default_factory=dict)
-    spans: Iterable[Span] | None = None
+    labels: Mapping[str, Value | None] = field(default_factory=dict)  # laid over the side's; None clears one
+    spans: Sequence[Span] | None = None  # all of this channel's anonymise and exclude spans
     remarks: str | None = None
-    step: Step | None = None
-    note: str | None = None
-    heard: float | None = None
-    moved_back: bool = False
+    step: Step | None = None  # taken after the rest
+    note: str | None = None  # why the side is returned or discarded
+    heard: float | None = None  # the share of the side that was heard; accepting takes all of it
+    moved_back: bool = False  # `speaker` undoes this member's own move, so the side is no longer their work
+    restricted: bool | None = None  # its speaker is restricted, or no longer, in the same transaction
+
+    @property
+    def needs_manager(self) -> bool:
+        return self.step in ("approve", "vouch") or self.restricted is not None
 
 
 @dataclass(frozen=True)
 class EditContext:
-    """The member who makes an edit, and the circumstances.
-
-    annotating  true on the first pass in the terminal UI, which makes the side this member's own work
-    first_pass  of the sides that are to be approved, those that this member annotated on the first pass
-    """
+    """The member who makes an edit, and the circumstances."""
 
     member: str
     keys: Keyring
-    annotating: bool
+    annotating: bool  # on the first pass in the terminal UI, which makes the side this member's own work
     solo: bool
     sealed: bool
-    restricted: Container[str]
-    first_pass: Container[str] = ()
+    restricted: Container[str] = ()  # speakers
+    first_pass: Container[str] = ()  # of the sides to approve, those that this member annotated on the first pass
 
 
 @dataclass(frozen=True)
@@ -86,30 +80,33 @@ class SharedSpeaker:
         )
 
 
-def apply_edits(recording: Recording, edits: Mapping[str, Edit], editor: EditContext) -> Recording:
-    """`edits` by side. Revisions, measures and audio are left to whoever stores the result."""
-    sides = [_content(recording, s, edits[s.id], editor) if s.id in edits else s for s in recording.sides]
-    if any(map(_uncovers, recording.sides, sides)):
-        if editor.sealed:
+def apply_edits(old: Recording, edits: Mapping[str, Edit], context: EditContext) -> Recording:
+    """Applies the edits, which go by side. Revisions, measures and audio are left to whoever saves the result."""
+    sides = {side.id: side for side in old.sides}
+    edited = [id for id in sides if id in edits]
+    for id in edited:
+        sides[id] = _change_content(sides[id], edits[id], old.samples, context)
+    if any(_uncovers(side, sides[side.id]) for side in old.sides):
+        if context.sealed:
             raise NotAllowed("This corpus is sealed: what was zeroed is gone, and its span stays.")
-        # A verifier who is listening to the other channel must not accept what they did not hear.
-        sides = [
-            replace(_unverified(new), revision=old.revision + 1) if old.state != "new" else new
-            for old, new in zip(recording.sides, sides, strict=True)
-        ]
-    result = replace(
-        recording, sides=tuple(_step(s, edits[s.id], editor) if s.id in edits else s for s in sides)
-    )
-    _require_distinct_speakers(recording, result)
-    return result
+        for id, side in sides.items():
+            if side.state != "new":
+                # The revision moves, so that a verifier of another channel cannot accept what they did not hear.
+                sides[id] = replace(_unverify(side), revision=side.revision + 1)
+    for id in edited:
+        sides[id] = _take_step(sides[id], edits[id], context)
+    new = replace(old, sides=tuple(sides.values()))
+    _require_distinct_speakers(old, new)
+    return new
 
 
 def is_own_work(side: Side, member: str) -> bool:
-    """Whether the member annotated the side, or moved it to another speaker."""
+    """Tells whether the member annotated the side, or moved it to another speaker."""
     return member in side.annotators
 
 
 def may_verify(side: Side, member: str, solo: bool) -> bool:
+    """Nobody verifies their own work, unless the corpus is solo."""
     return solo or not is_own_work(side, member)
 
 
@@ -138,7 +135,7 @@ def find_newly_shared_speakers(old: Recording, new: Recording) -> list[SharedSpe
 
 def find_sent_back(old: Recording, new: Recording) -> list[str]:
     """Finds the sides for which no verifier's listening from before this change counts any longer."""
-    pairs = [(old.side(side.id), side) for side in new.sides]
+    pairs = pair_sides([(old, new)])
     if any(_uncovers(before, after) for before, after in pairs):
         return [side.id for side in new.sides]
     return [after.id for before, after in pairs if _redescribes(before, after) or _sets_back(before, after)]
@@ -147,7 +144,7 @@ def find_sent_back(old: Recording, new: Recording) -> list[str]:
 def find_missing_labels(
     speaker: str | None, speaker_labels: Mapping[str, object], labels: Mapping[str, object]
 ) -> list[str]:
-    """What a side still needs to count as annotated."""
+    """Names what a side still needs to count as annotated."""
     needs = {
         "a speaker": speaker,
         "the speaker's sex": speaker_labels.get("sex"),
@@ -157,98 +154,102 @@ def find_missing_labels(
 
 
 def tidy_spans(spans: Iterable[Span]) -> tuple[Span, ...]:
-    """As spans are stored: in order, with those of one kind joined where they touch."""
-    given = list(spans)
+    """Puts spans as they are stored: in order, with those of one kind joined where they touch."""
+    spans = list(spans)
     kinds: tuple[SpanKind, ...] = ("anonymise", "exclude")
-    return tuple(sorted(Span(*range, kind) for kind in kinds for range in covered(given, kind)))
+    return tuple(sorted(Span(start, end, kind) for kind in kinds for start, end in covered(spans, kind)))
 
 
-def _content(recording: Recording, old: Side, edit: Edit, editor: EditContext) -> Side:
+def _change_content(old: Side, edit: Edit, samples: int, context: EditContext) -> Side:
     if edit.revision is not None and edit.revision != old.revision:
         raise Stale(f"Someone else has changed side {old.id}. Nothing was overwritten.")
     new = old
     if edit.speaker is not KEEP and edit.speaker != old.speaker:
-        new = replace(new, speaker=edit.speaker, restricted=edit.speaker in editor.restricted)
+        new = replace(new, speaker=edit.speaker, restricted=edit.speaker in context.restricted)
+    if edit.restricted is not None:
+        new = replace(new, restricted=edit.restricted)
     if edit.labels:
-        new = replace(new, labels={k: v for k, v in {**old.labels, **edit.labels}.items() if v is not None})
+        new = replace(new, labels=overlay_labels(old.labels, edit.labels))
     if edit.spans is not None:
-        for span in (given := list(edit.spans)):
-            if span.kind == "echo" or not 0 <= span.start < span.end <= recording.samples:
-                raise BadInput(f"Side {old.id} has {recording.samples} samples, and cannot take {span}.")
-        new = replace(new, spans=tidy_spans(given))
-    if edit.remarks is not None and edit.remarks != old.text(editor.keys, "remarks"):
-        new = replace(new, remarks=_sealed(old, "remarks", edit.remarks, editor))
+        for span in edit.spans:
+            if span.kind == "echo" or not 0 <= span.start < span.end <= samples:
+                raise BadInput(f"Side {old.id} has {samples} samples, and cannot take {span}.")
+        new = replace(new, spans=tidy_spans(edit.spans))
+    if edit.remarks is not None and edit.remarks != old.text(context.keys, "remarks"):
+        new = replace(new, remarks=_encrypt(edit.remarks, old, "remarks", context.keys))
     if new is old:
         return old
     redescribed = _redescribes(old, new)
-    if editor.sealed and (redescribed or new.remarks != old.remarks):
+    if context.sealed and (redescribed or new.remarks != old.remarks):
         raise NotAllowed("This corpus is sealed. A side can only gain anonymise spans.")
     if edit.moved_back:
-        new = replace(new, annotators=new.annotators - {editor.member})
-    elif _makes_own_work(old, new, editor):
-        new = replace(new, annotators=new.annotators | {editor.member})
-    return _unverified(new) if redescribed else new
+        new = replace(new, annotators=new.annotators - {context.member})
+    elif _makes_own_work(old, new, context):
+        new = replace(new, annotators=new.annotators | {context.member})
+    return _unverify(new) if redescribed else new
 
 
-def _makes_own_work(old: Side, new: Side, editor: EditContext) -> bool:
+def _makes_own_work(old: Side, new: Side, context: EditContext) -> bool:
     if old.speaker and new.speaker != old.speaker:
         return True  # Nobody has checked the new attribution, at whichever stage it was made.
-    if not editor.annotating:
+    if not context.annotating:
         return False
-    return _redescribes(old, new) or _uncovers(old, new) or (old.state == "new" and new != old)
+    if old.state == "new":
+        return new != old
+    return _redescribes(old, new) or _uncovers(old, new)
 
 
-def _step(side: Side, edit: Edit, editor: EditContext) -> Side:
+def _take_step(side: Side, edit: Edit, context: EditContext) -> Side:
     if edit.step is None:
         return side
-    if editor.sealed:
+    if context.sealed:
         raise NotAllowed("This corpus is sealed, so its sides keep their state. `corpus erase` removes one.")
-    if edit.step == "accept" or edit.step in MANAGERS_STEPS:
-        return _verified(side, edit, editor)
     if edit.step == "submit":
-        return _submitted(side, edit, editor)
-    if edit.step == "discard" and not (edit.note or "").strip():
-        raise BadInput("Say why the side is discarded.")
-    note = _sealed(side, "note", edit.note or "", editor)
-    if edit.step == "discard":
-        return replace(_unverified(side), state="discarded", returned=False, note=note)
-    return replace(_unverified(side), state="new", returned=True, note=note)
-
-
-def _submitted(side: Side, edit: Edit, editor: EditContext) -> Side:
-    if side.state == "verified":
-        return side
-    if not editor.annotating:
-        # Repeating an import must not undo a person's decision to return or discard.
-        return replace(side, state="annotated") if side.state == "new" and not side.returned else side
-    mine = replace(side, annotator=editor.member, annotators=side.annotators | {editor.member})
-    # Why it was returned stays, so that the next verifier can hear whether that was mended.
-    note = None if side.state == "discarded" else side.note
-    return replace(mine, state="annotated", returned=False, note=note, heard=edit.heard)
-
-
-def _verified(side: Side, edit: Edit, editor: EditContext) -> Side:
+        return _submit(side, edit, context)
+    if edit.step in ("return", "discard"):
+        return _reject(side, edit, context)
     if side.state != "annotated":
         raise Stale(f"Side {side.id} is {side.state}. Only an annotated side can be verified.")
-    review = _decide_review(side, edit, editor)
-    return replace(side, state="verified", verifier=editor.member, review=review, note=None)
+    review = _decide_review(side, edit, context)
+    return replace(side, state="verified", verifier=context.member, review=review, note=None)
 
 
-def _decide_review(side: Side, edit: Edit, editor: EditContext) -> str:
+def _submit(side: Side, edit: Edit, context: EditContext) -> Side:
+    if side.state == "verified":
+        return side
+    if not context.annotating:
+        # Repeating an import must not undo a person's decision to return or discard.
+        untouched = side.state == "new" and not side.returned
+        return replace(side, state="annotated") if untouched else side
+    # Why it was returned stays, so that the next verifier can hear whether that was mended.
+    note = None if side.state == "discarded" else side.note
+    side = replace(side, annotator=context.member, annotators=side.annotators | {context.member})
+    return replace(side, state="annotated", returned=False, note=note, heard=edit.heard)
+
+
+def _reject(side: Side, edit: Edit, context: EditContext) -> Side:
+    """Returns the side to the annotators, or discards it."""
+    reason = edit.note or ""
+    side = replace(_unverify(side), note=_encrypt(reason, side, "note", context.keys))
+    if edit.step == "return":
+        return replace(side, state="new", returned=True)
+    if not reason.strip():
+        raise BadInput("Say why the side is discarded.")
+    return replace(side, state="discarded", returned=False)
+
+
+def _decide_review(side: Side, edit: Edit, context: EditContext) -> str:
     """Gives what exports will say of how the side was checked, or refuses to pass it."""
-    if edit.step == "vouch":
+    if edit.step == "accept" or side.id in context.first_pass:
+        require_second_listener(side, context.member, context.solo)
+    if edit.step != "accept":
         return "approved"
-    if edit.step == "approve":
-        if side.id in editor.first_pass:
-            require_second_listener(side, editor.member, editor.solo)
-        return "approved"
-    require_second_listener(side, editor.member, editor.solo)
     if edit.heard != 1:
         raise Unheard(
             f"Side {side.id} has not been heard in full. Play the rest, or zero it. "
             "Only a manager can pass it as it is, by approving it."
         )
-    return "solo" if is_own_work(side, editor.member) else "verified"
+    return "solo" if is_own_work(side, context.member) else "verified"
 
 
 def _require_distinct_speakers(old: Recording, new: Recording) -> None:
@@ -263,28 +264,31 @@ def _require_distinct_speakers(old: Recording, new: Recording) -> None:
 
 
 def _redescribes(old: Side, new: Side) -> bool:
-    """Whether the speaker, a label or an exclude span differs."""
+    """Tells whether the speaker, a label or an exclude span differs."""
     if (old.speaker, old.labels) != (new.speaker, new.labels):
         return True
-    return old.spans is not new.spans and covered(old.spans, "exclude") != covered(new.spans, "exclude")
+    return old.spans != new.spans and covered(old.spans, "exclude") != covered(new.spans, "exclude")
+
+
+def _uncovers(old: Side, new: Side) -> bool:
+    """Tells whether sound that was zeroed no longer is."""
+    if old.spans == new.spans:
+        return False
+    return bool(subtract(covered(old.spans, "anonymise"), covered(new.spans, "anonymise")))
 
 
 def _sets_back(old: Side, new: Side) -> bool:
-    """Whether the side loses its verification, or is returned or discarded."""
+    """Tells whether the side loses its verification, or is returned or discarded."""
     if new.state == old.state:
         return False
     return old.state == "verified" or new.state in ("new", "discarded")
 
 
-def _unverified(side: Side) -> Side:
-    return replace(side, state="annotated", verifier=None, review=None) if side.state == "verified" else side
+def _unverify(side: Side) -> Side:
+    if side.state != "verified":
+        return side
+    return replace(side, state="annotated", verifier=None, review=None)
 
 
-def _uncovers(old: Side, new: Side) -> bool:
-    if old.spans is new.spans:
-        return False
-    return bool(subtract(covered(old.spans, "anonymise"), covered(new.spans, "anonymise")))
-
-
-def _sealed(side: Side, name: str, text: str, editor: EditContext) -> bytes | None:
-    return editor.keys.encrypt_text(text, text_context(side.id, name)) if text else None
+def _encrypt(text: str, side: Side, name: str, keys: Keyring) -> bytes | None:
+    return keys.encrypt_text(text, text_context(side.id, name)) if text else None

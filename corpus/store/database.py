@@ -1,4 +1,4 @@
-"""Which schema a database has, found without the cost of importing Alembic."""
+"""Connects to SQLite or PostgreSQL, runs transactions and large queries on either, and knows the schema's version."""
 
 import pkgutil
 import sqlite3
@@ -10,20 +10,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import (
-    URL,
-    ColumnElement,
-    Connection,
-    Engine,
-    Row,
-    Select,
-    create_engine,
-    event,
-    inspect,
-    make_url,
-    select,
-    text,
-)
+import sqlalchemy as sa
+from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import ArgumentError, DatabaseError, DataError, OperationalError
 
 from corpus.disk import create_file
@@ -32,7 +20,10 @@ from corpus.errors import BadInput, CorpusError, Damaged, NotAllowed
 __all__ = ["Connection"]  # for the annotations of code that may not import SQLAlchemy
 
 Item = TypeVar("Item")
-Query = Select[*tuple[Any, ...]]
+Query = sa.Select[*tuple[Any, ...]]
+
+MOVED = "moved"
+"""Stands for the schema's revision in an SQLite file whose corpus has moved to PostgreSQL."""
 
 SQLITE_FILE = "corpus.sqlite"
 SQLITE_ENDINGS = ("", "-wal", "-shm", "-journal")
@@ -42,6 +33,8 @@ WAL_LIMIT = 8 << 20
 _PAGE_SIZE = 8192
 _EMPTIED_WAL = 3 * _PAGE_SIZE  # room for one small commit, with its headers
 _SECONDS_BETWEEN_TRIES = 0.05
+_SECONDS_TO_WAIT_FOR_LOCK = 600
+_INSUFFICIENT_PRIVILEGE = "42501"  # PostgreSQL's code
 # How the types of shared file systems begin, after any "fuse.".
 _SHARES = (
     *("nfs", "cifs", "smb", "afp", "afs", "webdav", "davfs", "sshfs", "gvfsd-fuse"),  # of a network
@@ -68,9 +61,9 @@ _PRAGMAS = (
 
 
 def connect(folder: Path, url: str = "") -> Engine:
-    """The corpus's database: the server at `url`, or else the SQLite file in its folder."""
+    """Opens the corpus's database: the server at `url`, or else the SQLite file in its folder."""
     if url:
-        return _server(url)
+        return _connect_to_server(url)
     refuse_network_share(folder)
     if not (folder / SQLITE_FILE).is_file():
         raise Damaged(f"{folder / SQLITE_FILE} is missing. `corpus restore` brings a backup back.")
@@ -79,17 +72,17 @@ def connect(folder: Path, url: str = "") -> Engine:
 
 def sqlite_engine(path: Path) -> Engine:
     create_file(path)  # SQLite itself would let others read it, and deny a group what the umask allows
-    engine = create_engine(
-        URL.create("sqlite", database=str(path.absolute())),
-        connect_args={"timeout": 600, "isolation_level": None},
+    engine = sa.create_engine(
+        sa.URL.create("sqlite", database=str(path.absolute())),
+        connect_args={"timeout": _SECONDS_TO_WAIT_FOR_LOCK, "isolation_level": None},
         hide_parameters=True,
     )
-    event.listen(engine, "connect", _prepare)
+    sa.event.listen(engine, "connect", _prepare)
     return engine
 
 
 def close_into_one_file(engine: Engine) -> None:
-    """Closing alone would fold the WAL in too, but would keep quiet about a full disk.
+    """Folds the write-ahead log in, and closes. Closing alone would keep quiet about a full disk.
 
     It is only for a copy that no other program has open. `empty_wal` is for a corpus.
     """
@@ -104,14 +97,14 @@ def empty_wal(engine: Engine, patience: float) -> bool:
     `wal_checkpoint(TRUNCATE)` would not do: when it cannot get the write lock, it checkpoints without it.
     """
     deadline = time.monotonic() + patience
-    with explaining_errors(), closing(_plain_connection(engine, patience)) as writer:
+    with explaining_errors(), closing(_connect_plainly(engine, patience)) as writer:
         writer.execute("PRAGMA journal_size_limit=0")
         while True:
             with _unless_busy():
                 _checkpoint(engine, patience)
                 # The first commit after a complete checkpoint starts the log again, and cuts it to the limit.
                 writer.execute("PRAGMA user_version=0")
-                if _wal_size(engine) <= _EMPTIED_WAL:
+                if _measure_wal(engine) <= _EMPTIED_WAL:
                     return True
             if time.monotonic() > deadline:
                 return False
@@ -124,12 +117,16 @@ def delete_sqlite(path: Path) -> None:
 
 
 def without_password(url: str) -> str:
-    parsed = _parsed(url).difference_update_query(["password", "sslpassword"])
-    return parsed._replace(drivername="postgresql", password=None).render_as_string()
+    """Gives the address as it may be saved and shown."""
+    parsed = _parse_url(url).difference_update_query(["password", "sslpassword"])
+    saved = sa.URL.create(
+        "postgresql", parsed.username, None, parsed.host, parsed.port, parsed.database, parsed.query
+    )
+    return saved.render_as_string()
 
 
 def has_password(url: str) -> bool:
-    return _parsed(url) != _parsed(without_password(url))
+    return _parse_url(url) != _parse_url(without_password(url))
 
 
 def is_sqlite(connection: Connection | Engine) -> bool:
@@ -138,7 +135,7 @@ def is_sqlite(connection: Connection | Engine) -> bool:
 
 @contextmanager
 def reading(engine: Engine) -> Iterator[Connection]:
-    """One consistent view, whatever others commit meanwhile."""
+    """Gives one consistent view, whatever others commit meanwhile."""
     with explaining_errors(), engine.connect() as connection:
         if is_sqlite(connection):
             connection.exec_driver_sql("BEGIN")
@@ -161,7 +158,7 @@ def writing(engine: Engine, foreign_keys: bool = True) -> Iterator[Connection]:
         finally:
             if not foreign_keys:
                 connection.invalidate()
-    if is_sqlite(engine) and _wal_size(engine) > WAL_LIMIT:
+    if is_sqlite(engine) and _measure_wal(engine) > WAL_LIMIT:
         # The commit stands whatever happens here. If another writer has the lock, the checkpoint falls to them.
         with suppress(sqlite3.OperationalError):
             _checkpoint(engine, patience=0)
@@ -169,12 +166,13 @@ def writing(engine: Engine, foreign_keys: bool = True) -> Iterator[Connection]:
 
 @contextmanager
 def explaining_errors() -> Iterator[None]:
-    """A full disk, a server that is down or a damaged file is no fault of the program's."""
+    """Turns a full disk, a server that is down or a damaged file into a message. They are not the program's fault."""
     try:
         yield
     except DatabaseError as error:
-        denied = getattr(error.orig, "sqlstate", None) == "42501"  # insufficient_privilege
-        if not (denied or isinstance(error, OperationalError | DataError) or type(error) is DatabaseError):
+        denied = getattr(error.orig, "sqlstate", None) == _INSUFFICIENT_PRIVILEGE
+        damaged = type(error) is DatabaseError
+        if not (denied or damaged or isinstance(error, OperationalError | DataError)):
             raise
         cause = str(error.orig).strip()
         advice = "".join(f"\n{remedy}" for sign, remedy in _REMEDIES.items() if sign in cause)
@@ -186,27 +184,30 @@ def explaining_errors() -> Iterator[None]:
 
 
 def batches(items: Iterable[Item], size: int = 5000) -> Iterator[list[Item]]:
-    """Both engines limit the values in one statement."""
+    """Divides items into lists. The default size is what both engines take in one statement."""
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
 
 
 def select_among(
-    connection: Connection, query: Query, column: ColumnElement[Any], values: Iterable[object]
-) -> list[Row[*tuple[Any, ...]]]:
+    connection: Connection, query: Query, column: sa.ColumnElement[Any], values: Iterable[object]
+) -> list[sa.Row[*tuple[Any, ...]]]:
     """Gives the query's rows in which `column` has one of any number of values."""
-    rows: list[Row[*tuple[Any, ...]]] = []
+    rows: list[sa.Row[*tuple[Any, ...]]] = []
     for batch in batches(values):
         rows += connection.execute(query.where(column.in_(batch)))
     return rows
 
 
 def select_values(
-    connection: Connection, wanted: ColumnElement[Any], column: ColumnElement[Any], values: Iterable[object]
+    connection: Connection,
+    wanted: sa.ColumnElement[Any],
+    column: sa.ColumnElement[Any],
+    values: Iterable[object],
 ) -> list[Any]:
     """Gives what `wanted` holds in the rows in which `column` has one of the values. Nulls are left out."""
-    query = select(wanted).where(wanted.is_not(None))
+    query = sa.select(wanted).where(wanted.is_not(None))
     return [row[0] for row in select_among(connection, query, column, values)]
 
 
@@ -215,13 +216,50 @@ def refuse_network_share(folder: Path) -> None:
 
     place = folder.resolve()
     mounts = [mount for mount in psutil.disk_partitions(all=True) if place.is_relative_to(mount.mountpoint)]
-    mount = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
-    kind = mount.fstype if mount else ""
-    remote = place.drive.startswith("\\\\") or (mount is not None and "remote" in mount.opts.split(","))
-    if remote or kind.removeprefix("fuse.").startswith(_SHARES):
+    shared = place.drive.startswith("\\\\")
+    if mounts:
+        innermost = max(
+            reversed(mounts), key=lambda mount: len(mount.mountpoint)
+        )  # of equals, the last mounted
+        shared |= "remote" in innermost.opts.split(",")
+        shared |= innermost.fstype.removeprefix("fuse.").startswith(_SHARES)
+    if shared:
         raise NotAllowed(
             f"{folder} is on a network share, where SQLite can lose data. Keep the corpus on a local disk, or "
             "use PostgreSQL: `corpus init --database URL`, or `corpus db move URL` before you move the folder."
+        )
+
+
+def list_migration_folders() -> list[str]:
+    return list(import_module("corpus.migrations.versions").__path__)
+
+
+def list_known_revisions() -> list[str]:
+    """Lists them by the migrations' file names, as in 0001_first.py, which spares importing Alembic."""
+    return sorted(module.name.split("_")[0] for module in pkgutil.iter_modules(list_migration_folders()))
+
+
+def read_revision(connection: Connection) -> str:
+    if not sa.inspect(connection).has_table("alembic_version"):
+        raise Damaged("The database holds no corpus. Check `database` in corpus.toml, or restore a backup.")
+    return str(connection.scalar(sa.text("SELECT version_num FROM alembic_version")))
+
+
+def require_usable(connection: Connection, older_too: bool = False) -> None:
+    """Refuses a database whose schema is not this release's."""
+    revision = read_revision(connection)
+    known = list_known_revisions()
+    if revision == MOVED:
+        raise NotAllowed("The database has moved to PostgreSQL. Start this program again.")
+    if revision not in known:
+        raise NotAllowed(
+            f"This corpus has schema {revision}, from a newer release than this one, which knows up to "
+            f"{known[-1]}. Install the newer forensic-corpus."
+        )
+    if revision != known[-1] and not older_too:
+        raise NotAllowed(
+            f"This corpus has schema {revision}, and this release needs {known[-1]}. "
+            "A manager brings it up to date with `corpus db upgrade`."
         )
 
 
@@ -232,15 +270,15 @@ def _checkpoint(engine: Engine, patience: float) -> None:
     WAL-Reset Bug"). Its automatic checkpoints run without the write lock, so they are turned off.
     """
     with (
-        closing(_plain_connection(engine, patience)) as holder,
-        closing(_plain_connection(engine, patience)) as copier,
+        closing(_connect_plainly(engine, patience)) as holder,
+        closing(_connect_plainly(engine, patience)) as copier,
     ):
         holder.execute("BEGIN IMMEDIATE")
         copier.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
 
-def _plain_connection(engine: Engine, patience: float) -> sqlite3.Connection:
-    """A connection outside the pool, which waits `patience` seconds for a lock."""
+def _connect_plainly(engine: Engine, patience: float) -> sqlite3.Connection:
+    """Makes a connection outside the pool, which waits `patience` seconds for a lock."""
     connection = sqlite3.connect(str(engine.url.database), timeout=patience, isolation_level=None)
     _prepare(connection)
     return connection
@@ -260,16 +298,16 @@ def _unless_busy() -> Iterator[None]:
             raise
 
 
-def _wal_size(engine: Engine) -> int:
+def _measure_wal(engine: Engine) -> int:
     try:
         return Path(f"{Path(str(engine.url.database)).resolve()}-wal").stat().st_size
     except FileNotFoundError:  # the last connection to close removes it
         return 0
 
 
-def _parsed(url: str) -> URL:
+def _parse_url(url: str) -> sa.URL:
     try:
-        parsed = make_url(url)
+        parsed = sa.make_url(url)
         if parsed.get_backend_name() in ("postgresql", "postgres"):
             return parsed.set(drivername="postgresql+psycopg")
     except (ArgumentError, ValueError):
@@ -277,44 +315,10 @@ def _parsed(url: str) -> URL:
     raise BadInput("A database is named as postgresql://USER@HOST/NAME.")
 
 
-def _server(url: str) -> Engine:
+def _connect_to_server(url: str) -> Engine:
     try:
-        return create_engine(_parsed(url), hide_parameters=True, pool_pre_ping=True)
+        return sa.create_engine(_parse_url(url), hide_parameters=True, pool_pre_ping=True)
     except ImportError:
         raise CorpusError(
             'PostgreSQL needs the "postgres" extra. In a copy of the source, run: pip install ".[postgres]"'
         ) from None
-
-
-MOVED = "moved"
-
-
-def list_migration_folders() -> list[str]:
-    return list(import_module("corpus.migrations.versions").__path__)
-
-
-def list_known_revisions() -> list[str]:
-    """A migration's file name starts with its revision: 0001_first.py."""
-    return sorted(module.name.split("_")[0] for module in pkgutil.iter_modules(list_migration_folders()))
-
-
-def read_revision(connection: Connection) -> str:
-    if not inspect(connection).has_table("alembic_version"):
-        raise Damaged("The database holds no corpus. Check `database` in corpus.toml, or restore a backup.")
-    return str(connection.scalar(text("SELECT version_num FROM alembic_version")))
-
-
-def require_usable(connection: Connection, older_too: bool = False) -> None:
-    revision, known = read_revision(connection), list_known_revisions()
-    if revision == MOVED:
-        raise NotAllowed("The database has moved to PostgreSQL. Start this program again.")
-    if revision not in known:
-        raise NotAllowed(
-            f"This corpus has schema {revision}, from a newer release than this one, which knows up to "
-            f"{known[-1]}. Install the newer forensic-corpus."
-        )
-    if revision != known[-1] and not older_too:
-        raise NotAllowed(
-            f"This corpus has schema {revision}, and this release needs {known[-1]}. "
-            "A manager brings it up to date with `corpus db upgrade`."
-        )

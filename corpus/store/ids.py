@@ -1,4 +1,4 @@
-"""Random ids: a sequence would tell the order in which calls or people came in."""
+"""Makes random ids, since a sequence would tell the order in which calls or people came in."""
 
 import secrets
 import string
@@ -9,23 +9,21 @@ from corpus.errors import NotAllowed
 # No letters that are mistaken for digits, and no "e", which makes a spreadsheet read a number.
 _LETTERS = "abcdfghjkmnpqrstuvwxyz"
 _SYMBOLS = _LETTERS + "23456789"
+_MOST_DRAWS = 10_000
 
 
 def new_id(length: int = 12) -> str:
-    """For a side, recording, delivery or export. It starts with a letter, so that it stays text."""
-    number, first = divmod(secrets.randbits(8 * length + 32), len(_LETTERS))
-    symbols = [_LETTERS[first]]
-    for _ in range(length - 1):
-        number, index = divmod(number, len(_SYMBOLS))
-        symbols.append(_SYMBOLS[index])
-    return "".join(symbols)
+    """Draws an id for a side, recording, delivery or export. It starts with a letter, so that it stays text."""
+    draw = secrets.SystemRandom()
+    return "".join([draw.choice(_LETTERS), *draw.choices(_SYMBOLS, k=length - 1)])
 
 
 def new_number(digits: int, taken: Container[int]) -> int:
-    """For a speaker or a case: short enough to say aloud, and without a leading zero to lose."""
+    """Draws a number for a speaker or a case: short enough to say aloud, and without a leading zero to lose."""
     lowest: int = 10 ** (digits - 1)
-    for _ in range(10_000):
-        if (number := lowest + secrets.randbelow(9 * lowest)) not in taken:
+    for _ in range(_MOST_DRAWS):
+        number = lowest + secrets.randbelow(9 * lowest)
+        if number not in taken:
             return number
     raise NotAllowed(f"All numbers of {digits} digits are in use.")
 

@@ -1,4 +1,4 @@
-"""The corpus's keys as one member holds them, and what is hashed or encrypted with them."""
+"""A person's identity, which is kept outside every corpus, and the corpus's keys as that member holds them."""
 
 import base64
 import hashlib
@@ -21,79 +21,97 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand
 from corpus.disk import make_folder, whole_file
 from corpus.errors import BadInput, Damaged, NotAllowed
 
+KeyName = Literal["pseudonym", "source", "release"]
+KEY_NAMES: tuple[KeyName, ...] = ("pseudonym", "source", "release")
+
+_PURPOSES = {
+    "pseudonym": "hashes identifiers",
+    "source": "opens originals and names",
+    "release": "opens audio",
+}
 _SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
-_PUBLIC, _SECRET = "corpus1", "CORPUS-SECRET-1"
+_PUBLIC_PREFIX = "corpus1"
+_SECRET_PREFIX = "CORPUS-SECRET-1"
+_KEY_BYTES = 32  # An identity is two keys: one signs, and one opens what is wrapped to it.
+_CHECKSUM_BYTES = 6
+_GENERATION_BYTES = 2
+_NONCE_BYTES = 12
+_PADDING_BYTES = 32
 
 
 def to_base32(data: bytes) -> str:
     return base64.b32encode(data).decode().rstrip("=").lower()
 
 
-def _spell(prefix: str, keys: bytes) -> str:
-    """With a checksum: keys wrapped to a mistyped key could be opened by nobody."""
-    return prefix + to_base32(keys + hashlib.sha256(keys).digest()[:6])
+def _spell_keys(prefix: str, keys: bytes) -> str:
+    """Spells keys as text. A checksum catches typing slips, since nobody could open what is wrapped to one."""
+    return prefix + to_base32(keys + hashlib.sha256(keys).digest()[:_CHECKSUM_BYTES])
 
 
-def _read(prefix: str, text: str) -> bytes | None:
+def _read_keys(prefix: str, text: str) -> bytes | None:
     with suppress(ValueError):
-        keys = base64.b32decode(text.removeprefix(prefix), casefold=True)[:64]
-        if len(keys) == 64 and _spell(prefix, keys) == text:
+        keys = base64.b32decode(text.removeprefix(prefix), casefold=True)[: 2 * _KEY_BYTES]
+        if len(keys) == 2 * _KEY_BYTES and _spell_keys(prefix, keys) == text:
             return keys
     return None
 
 
 @dataclass(frozen=True)
 class PublicKey:
+    """What others know a person by."""
+
     raw: bytes
 
     @classmethod
     def parse(cls, text: str) -> "PublicKey":
-        if (keys := _read(_PUBLIC, "".join(text.split()).casefold())) is None:
+        keys = _read_keys(_PUBLIC_PREFIX, "".join(text.split()).casefold())
+        if keys is None:
             raise BadInput("That is not a whole public key. Its owner prints it with `corpus whoami --key`.")
         return cls(keys)
 
     def __str__(self) -> str:
-        return _spell(_PUBLIC, self.raw)
+        return _spell_keys(_PUBLIC_PREFIX, self.raw)
 
     @cached_property
     def id(self) -> str:
         return to_base32(hashlib.sha256(self.raw).digest())[:24]
 
-    def signed(self, message: bytes, signature: bytes) -> bool:
+    def has_signed(self, message: bytes, signature: bytes) -> bool:
         try:
-            Ed25519PublicKey.from_public_bytes(self.raw[:32]).verify(signature, message)
+            Ed25519PublicKey.from_public_bytes(self.raw[:_KEY_BYTES]).verify(signature, message)
         except InvalidSignature:
             return False
         return True
 
     def wrap(self, key: bytes, context: str) -> bytes:
-        return _SUITE.encrypt(key, X25519PublicKey.from_public_bytes(self.raw[32:]), context.encode())
+        return _SUITE.encrypt(key, X25519PublicKey.from_public_bytes(self.raw[_KEY_BYTES:]), context.encode())
 
 
 class Identity:
-    """`path` is None for one that lives only in memory."""
+    """A person's private keys. `path` is None for an identity that lives only in memory."""
 
     def __init__(self, secret: bytes, path: Path | None = None) -> None:
         self.path = path
-        self.text = _spell(_SECRET, secret)
-        self._signing = Ed25519PrivateKey.from_private_bytes(secret[:32])
-        self._opening = X25519PrivateKey.from_private_bytes(secret[32:])
+        self.text = _spell_keys(_SECRET_PREFIX, secret)
+        self._signing = Ed25519PrivateKey.from_private_bytes(secret[:_KEY_BYTES])
+        self._opening = X25519PrivateKey.from_private_bytes(secret[_KEY_BYTES:])
         halves = self._signing.public_key(), self._opening.public_key()
         self.public = PublicKey(b"".join(half.public_bytes_raw() for half in halves))
 
     @classmethod
     def generate(cls) -> "Identity":
-        return cls(os.urandom(64))
+        return cls(os.urandom(2 * _KEY_BYTES))
 
     @classmethod
     def parse(cls, text: str, path: Path | None = None) -> "Identity":
-        if (secret := _read(_SECRET, text.strip())) is None:
+        secret = _read_keys(_SECRET_PREFIX, text.strip())
+        if secret is None:
             raise BadInput(f"{path} is not an identity file, or is damaged. It was left as it is.")
         return cls(secret, path)
 
     @classmethod
     def load(cls, path: Path | None = None) -> "Identity":
-        """The user's own, which is made on first use."""
+        """Loads the user's own identity, which is made on first use."""
         path = path or find_identity_file()
         if not path.exists():
             make_folder(path.parent.parent)
@@ -124,33 +142,30 @@ def find_identity_file() -> Path:
     return user_config_path("forensic-corpus", appauthor=False) / "identity"
 
 
-KeyName = Literal["pseudonym", "source", "release"]
-KEY_NAMES: tuple[KeyName, ...] = ("pseudonym", "source", "release")
-
-_OPENS = {"pseudonym": "hashes identifiers", "source": "opens originals and names", "release": "opens audio"}
-
-
 def new_key() -> bytes:
-    return os.urandom(32)
+    return os.urandom(_KEY_BYTES)
 
 
 def fingerprint(key: bytes) -> str:
-    return hashlib.sha256(_derived(key, "fingerprint")).hexdigest()
+    return hashlib.sha256(_derive_key(key, "fingerprint")).hexdigest()
 
 
 @lru_cache(maxsize=64)
-def _derived(key: bytes, purpose: str) -> bytes:
-    """No key serves two algorithms."""
-    return HKDFExpand(hashes.SHA256(), 32, f"forensic-corpus {purpose}".encode()).derive(key)
+def _derive_key(key: bytes, purpose: str) -> bytes:
+    """Derives a key for one purpose, so that no key serves two algorithms."""
+    return HKDFExpand(hashes.SHA256(), _KEY_BYTES, f"forensic-corpus {purpose}".encode()).derive(key)
 
 
 @lru_cache(maxsize=16)
-def _text_cipher(key: bytes) -> AESGCM:
-    return AESGCM(_derived(key, "text"))
+def _make_text_cipher(key: bytes) -> AESGCM:
+    return AESGCM(_derive_key(key, "text"))
 
 
 class Keyring:
-    """A key gets a new generation when someone loses it. The newest writes; all of them read."""
+    """The corpus's keys that one member holds.
+
+    A key gets a new generation when a member loses it. The newest encrypts, and all of them decrypt.
+    """
 
     def __init__(self, keys: Mapping[KeyName, Mapping[int, bytes]]) -> None:
         self.held = {name: dict(generations) for name, generations in keys.items() if generations}
@@ -159,48 +174,51 @@ class Keyring:
         return f"Keyring({', '.join(self.held)})"
 
     def generation(self, name: KeyName) -> int:
-        return max(self._generations(name))
+        return max(self._get_generations(name))
 
     def key(self, name: KeyName, generation: int) -> bytes:
-        if (key := self._generations(name).get(generation)) is None:
+        key = self._get_generations(name).get(generation)
+        if key is None:
             raise Damaged(f"This is encrypted under a {name} key that the corpus does not have.")
         return key
 
     def vault_key(self, name: KeyName, generation: int) -> bytes:
-        return _derived(self.key(name, generation), "vault")
+        return _derive_key(self.key(name, generation), "vault")
 
     def pseudonym(self, kind: str, normalised: str) -> str:
-        """`kind` is number, imei or imsi."""
+        """Hashes an identifier. `kind` is number, imei or imsi."""
         return self._hash("pseudonym", kind, normalised)
 
     def code(self, field: str, text: str) -> str:
-        """The stored form of a `code` label, from `parse_value`'s spelling of it."""
+        """Hashes a `code` label, from `parse_value`'s spelling of it."""
         return self._hash("source", field, text)
 
     def encrypt_text(self, text: str, context: str, name: KeyName = "source") -> bytes:
-        """`context` names the row and column, so that a value cannot be moved to another."""
-        generation, nonce = self.generation(name), os.urandom(12)
-        plain = text.encode(errors="surrogatepass")
-        # Padding hides whether a name has three letters or ten.
-        padded = (plain + b"\x80").ljust((len(plain) // 32 + 1) * 32, b"\0")
-        sealed = _text_cipher(self.key(name, generation)).encrypt(nonce, padded, context.encode())
-        return generation.to_bytes(2) + nonce + sealed
+        """Encrypts a name or a note. `context` names its row and column, so that it cannot be moved to another."""
+        generation = self.generation(name)
+        nonce = os.urandom(_NONCE_BYTES)
+        # Padding hides whether a name has three letters or ten. It is one byte 0x80, and then zeros.
+        padded = text.encode(errors="surrogatepass") + b"\x80"
+        padded += bytes(-len(padded) % _PADDING_BYTES)
+        encrypted = _make_text_cipher(self.key(name, generation)).encrypt(nonce, padded, context.encode())
+        return generation.to_bytes(_GENERATION_BYTES) + nonce + encrypted
 
     def decrypt_text(self, blob: bytes, context: str, name: KeyName = "source") -> str:
-        cipher = _text_cipher(self.key(name, int.from_bytes(blob[:2])))
+        generation, rest = blob[:_GENERATION_BYTES], blob[_GENERATION_BYTES:]
+        cipher = _make_text_cipher(self.key(name, int.from_bytes(generation)))
         try:
-            padded = cipher.decrypt(blob[2:14], blob[14:], context.encode())
+            padded = cipher.decrypt(rest[:_NONCE_BYTES], rest[_NONCE_BYTES:], context.encode())
         except (InvalidTag, ValueError):
             raise Damaged(f"The encrypted text of {context} is damaged.") from None
         return padded.rstrip(b"\0")[:-1].decode(errors="surrogatepass")
 
     def _hash(self, name: KeyName, kind: str, text: str) -> str:
-        # Always the first generation: equal values must stay equal.
-        generations = self._generations(name)
-        key = _derived(generations[min(generations)], "hash")
+        """Hashes under the key's first generation, since equal values must stay equal."""
+        generations = self._get_generations(name)
+        key = _derive_key(generations[min(generations)], "hash")
         return to_base32(hmac.digest(key, f"{kind}:{text}".encode(), "sha256")[:15])[:20]
 
-    def _generations(self, name: KeyName) -> dict[int, bytes]:
+    def _get_generations(self, name: KeyName) -> dict[int, bytes]:
         if name not in self.held:
-            raise NotAllowed(f"You do not hold the {name} key, which {_OPENS[name]}.")
+            raise NotAllowed(f"You do not hold the {name} key, which {_PURPOSES[name]}.")
         return self.held[name]

@@ -18,6 +18,9 @@ Marks = Mapping[str, str | None]
 """For each side of an entry: the digest that is attested, "" if it is no longer verified, or None."""
 
 
+_ENTRIES_A_PAGE = 500
+
+
 def to_canonical_json(value: object) -> str:
     return json.dumps(value, sort_keys=True, separators=(",", ":"))
 
@@ -28,6 +31,8 @@ def now() -> str:
 
 @dataclass(frozen=True)
 class Head:
+    """The last entry's number and hash. `setup` is the last entry that changed members, keys or fields."""
+
     seq: int
     hash: str
     setup: int
@@ -35,7 +40,7 @@ class Head:
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """`details` and `sides` are the JSON text that was hashed."""
+    """One entry. `details` and `sides` are the JSON text that was hashed; `facts` and `marks` are that, parsed."""
 
     seq: int
     time: str
@@ -58,32 +63,33 @@ class Entry:
 
     def is_signed_by(self, key: PublicKey) -> bool:
         digest = _hash(self.seq, self.time, self.member, self.action, self.details, self.sides, self.previous)
-        return digest == self.hash and key.signed(_message(digest), self.signature)
+        return digest == self.hash and key.has_signed(_to_message(digest), self.signature)
 
 
 def read_head(connection: Connection, lock: bool = False) -> Head:
     query = select(tables.head.c.seq, tables.head.c.hash, tables.head.c.setup)
-    if (row := connection.execute(query.with_for_update() if lock else query).first()) is None:
+    row = connection.execute(query.with_for_update() if lock else query).first()
+    if row is None:
         raise Damaged("The head of the log is missing. Restore a backup.")
     return Head(*row)
 
 
 def read_entries(connection: Connection, *where: ColumnElement[bool]) -> Iterator[Entry]:
-    """In order, and a page at a time."""
+    """Reads the entries that match, in order, and a page at a time."""
     last = -1
-    query = select(tables.log).where(*where).order_by(tables.log.c.seq).limit(500)
+    query = select(tables.log).where(*where).order_by(tables.log.c.seq).limit(_ENTRIES_A_PAGE)
     while rows := connection.execute(query.where(tables.log.c.seq > last)).all():
         yield from (Entry(*row) for row in rows)
         last = rows[-1].seq
 
 
 def find_entries_of(connection: Connection, sides: Iterable[str]) -> set[int]:
-    """The numbers of those that name any of these sides."""
+    """Finds the numbers of the entries that name any of these sides."""
     return set(select_values(connection, tables.log_sides.c.seq, tables.log_sides.c.side, sides))
 
 
 def find_last_entry(connection: Connection, action: str) -> int:
-    """Its number, or 0."""
+    """Finds the number of the last entry with this action, or gives 0."""
     return connection.scalar(select(func.max(tables.log.c.seq)).where(tables.log.c.action == action)) or 0
 
 
@@ -97,7 +103,7 @@ def append(
     note: bytes | None = None,
     setup: bool = False,
 ) -> Head:
-    """The caller holds the lock. `setup` tells other processes to read members, keys and fields again."""
+    """Signs and adds one entry, and gives the new head. The caller holds the lock."""
     seq = head.seq + 1
     chained = (
         seq,
@@ -109,7 +115,7 @@ def append(
         head.hash,
     )
     digest = _hash(*chained)
-    values = (*chained, digest, identity.sign(_message(digest)), note)
+    values = (*chained, digest, identity.sign(_to_message(digest)), note)
     connection.execute(insert(tables.log), dict(zip(tables.log.c.keys(), values, strict=True)))
     if marks:
         rows = [{"side": side, "seq": seq, "attests": mark is not None} for side, mark in marks.items()]
@@ -120,6 +126,7 @@ def append(
 
 
 def note_context(seq: int) -> str:
+    """Gives the context under which an entry's note is encrypted."""
     return f"log entry {seq}"
 
 
@@ -127,5 +134,5 @@ def _hash(*chained: object) -> str:
     return hashlib.sha256(to_canonical_json(chained).encode()).hexdigest()
 
 
-def _message(digest: str) -> bytes:
+def _to_message(digest: str) -> bytes:
     return f"forensic-corpus log {digest}".encode()

@@ -1,8 +1,10 @@
-"""corpus.toml: where a corpus is, and its settings."""
+"""Finds a corpus's folder, and reads and writes its settings in corpus.toml."""
 
 import os
 from dataclasses import asdict, dataclass, fields
+from difflib import get_close_matches
 from pathlib import Path
+from zoneinfo import available_timezones
 
 from corpus.disk import whole_file
 from corpus.errors import BadInput, did_you_mean
@@ -21,6 +23,12 @@ _COMMENTS = {
     "max_seconds": "And so do longer ones",
     "claim_minutes": "After this long without a sign of life, a side is offered to others",
 }
+_EXPECTED: dict[object, str] = {
+    int: "a whole number, 0 or more",
+    float: "a number, 0 or more",
+    bool: "true or false",
+    str: "in quotes",
+}
 
 
 @dataclass(frozen=True)
@@ -37,7 +45,9 @@ class Settings:
 
 
 def find_folder(given: Path | None = None) -> Path:
-    if named := given or os.environ.get("CORPUS_DIR"):
+    """Finds the corpus that is given, or named in CORPUS_DIR, or else the nearest one upward."""
+    named = given or os.environ.get("CORPUS_DIR")
+    if named:
         if not (Path(named) / FILE).is_file():
             raise BadInput(f"{named} is not a corpus: it has no {FILE}. `corpus init` makes one.")
         return Path(named)
@@ -57,20 +67,18 @@ def read_settings(folder: Path) -> Settings:
     for key, value in data.items():
         if key not in types:
             raise BadInput(f'{path} has an unknown setting "{key}". {did_you_mean(key, types)}')
-        if types[key] in (int, float):
-            if type(value) not in (int, types[key]) or not 0 <= value < 10**9:
-                raise BadInput(f"{path}: {key} must be a {'whole ' * (types[key] is int)}number, 0 or more.")
-        elif type(value) is not types[key]:
-            raise BadInput(f"{path}: {key} must be {'true or false' if types[key] is bool else 'in quotes'}.")
+        if not _is_valid(value, types[key]):
+            raise BadInput(f"{path}: {key} must be {_EXPECTED[types[key]]}.")
     if data.get("claim_minutes", 1) < 1:
         raise BadInput(f"{path}: claim_minutes must be at least 1, or two people would be given one side.")
-    if missing := {"name", "region", "timezone"} - set(data):
+    missing = {"name", "region", "timezone"} - set(data)
+    if missing:
         raise BadInput(f"{path} lacks {', '.join(sorted(missing))}.")
     return Settings(**data)
 
 
 def write_settings(folder: Path, settings: Settings) -> None:
-    """Keeps the comments of a file that is there."""
+    """Writes the settings, and keeps the comments of a file that is there."""
     import tomlkit
 
     path = folder / FILE
@@ -86,15 +94,13 @@ def write_settings(folder: Path, settings: Settings) -> None:
 def parse_region(text: str) -> str:
     from phonenumbers import SUPPORTED_REGIONS
 
-    if (region := text.strip().upper()) not in SUPPORTED_REGIONS:
+    region = text.strip().upper()
+    if region not in SUPPORTED_REGIONS:
         raise BadInput(f'"{text}" is not a region. Use a two-letter ISO 3166 code, such as GB, NL or US.')
     return region
 
 
 def parse_timezone(text: str) -> str:
-    from difflib import get_close_matches
-    from zoneinfo import available_timezones
-
     zones = {zone.casefold(): zone for zone in available_timezones() - {"localtime"}}
     typed = text.strip().casefold().replace(" ", "_")
     if typed not in zones:
@@ -102,3 +108,10 @@ def parse_timezone(text: str) -> str:
         advice = f'Did you mean "{zones[close[0]]}"?' if close else "Use a name such as Europe/London."
         raise BadInput(f'"{text}" is not a time zone. {advice}')
     return zones[typed]
+
+
+def _is_valid(value: object, expected: object) -> bool:
+    if isinstance(value, bool | str):
+        return type(value) is expected
+    fits = expected is float or expected is type(value)
+    return isinstance(value, int | float) and fits and 0 <= value < 10**9

@@ -1,4 +1,7 @@
-"""What only the annotators' desk keeps. None of it is evidence, and all of it goes when its side does."""
+"""The database's tables. Those for labels follow the fields, and are in labels.py.
+
+A LargeBinary that is named for text (name, note, remarks, request) is encrypted: see `Keyring.encrypt_text`.
+"""
 
 from typing import Any
 
@@ -31,11 +34,11 @@ NAMING = {
 metadata = MetaData(naming_convention=NAMING)
 
 
-def _id(type: Any = Text, name: str = "id") -> Column[Any]:
+def _key(name: str, type: Any) -> Column[Any]:
     return Column(name, type, primary_key=True, autoincrement=False)
 
 
-def _needed(name: str, type: Any) -> Column[Any]:
+def _required(name: str, type: Any) -> Column[Any]:
     return Column(name, type, nullable=False)
 
 
@@ -44,7 +47,12 @@ def _flag(name: str) -> Column[bool]:
 
 
 def _part_of(name: str, owner: str, **options: Any) -> Column[Any]:
+    """Makes a column whose row is deleted with its owner's."""
     return Column(name, ForeignKey(owner, ondelete="CASCADE"), nullable=False, **options)
+
+
+def _member(primary_key: bool = False) -> Column[Any]:
+    return Column("member", ForeignKey("members.id"), nullable=False, primary_key=primary_key)
 
 
 def _one_of(name: str, values: tuple[str, ...]) -> CheckConstraint:
@@ -59,10 +67,10 @@ def _revision() -> Column[int]:
 head = Table(
     "head",
     metadata,
-    _id(Integer),
-    _needed("seq", BigInteger),
-    _needed("hash", Text),
-    _needed("setup", BigInteger),
+    _key("id", Integer),
+    _required("seq", BigInteger),
+    _required("hash", Text),
+    _required("setup", BigInteger),
     CheckConstraint("id = 1", name="one_row"),
 )
 
@@ -70,10 +78,10 @@ head = Table(
 members = Table(
     "members",
     metadata,
-    _id(),
+    _key("id", Text),
     Column("name", Text, nullable=False, unique=True),
     Column("role", Text),
-    _needed("key", Text),
+    _required("key", Text),
     Column("languages", Text, nullable=False, server_default=""),
     _one_of("role", ("manager", "annotator", "analyst")),
 )
@@ -82,31 +90,31 @@ wrapped_keys = Table(
     "wrapped_keys",
     metadata,
     _part_of("member", "members.id", primary_key=True),
-    _id(Text, "name"),
-    _id(Integer, "generation"),
-    _needed("wrapped", LargeBinary),
+    _key("name", Text),
+    _key("generation", Integer),
+    _required("wrapped", LargeBinary),
 )
 
 log = Table(
     "log",
     metadata,
-    _id(BigInteger, "seq"),
-    _needed("time", Text),
-    Column("member", ForeignKey("members.id"), nullable=False),
+    _key("seq", BigInteger),
+    _required("time", Text),
+    _member(),
     Column("action", Text, nullable=False, index=True),
-    _needed("details", Text),
-    _needed("sides", Text),
-    _needed("previous", Text),
-    _needed("hash", Text),
-    _needed("signature", LargeBinary),
+    _required("details", Text),
+    _required("sides", Text),
+    _required("previous", Text),
+    _required("hash", Text),
+    _required("signature", LargeBinary),
     Column("note", LargeBinary),  # outside the chain, so that it can be erased
 )
 
-# An index of log.sides. It has no key to sides, since a side's story outlives it.
+# An index of log.sides. It has no key to sides, since a side's entries outlive it.
 log_sides = Table(
     "log_sides",
     metadata,
-    _id(Text, "side"),
+    _key("side", Text),
     Column("seq", ForeignKey("log.seq"), primary_key=True),
     _flag("attests"),
     Index(None, "seq"),
@@ -116,20 +124,20 @@ log_sides = Table(
 fields = Table(
     "fields",
     metadata,
-    _id(Text, "name"),
-    _needed("position", Integer),
-    _needed("declaration", Text),
+    _key("name", Text),
+    _required("position", Integer),
+    _required("declaration", Text),
 )
 
 # `sha256` is of the encrypted file. A retired object is deleted once that is committed.
 objects = Table(
     "objects",
     metadata,
-    _id(),
-    _needed("key", Text),
-    _needed("generation", Integer),
-    _needed("size", BigInteger),
-    _needed("sha256", Text),
+    _key("id", Text),
+    _required("key", Text),
+    _required("generation", Integer),
+    _required("size", BigInteger),
+    _required("sha256", Text),
     _flag("retired"),
     Index(None, "retired"),
     sqlite_with_rowid=False,
@@ -138,24 +146,24 @@ objects = Table(
 deliveries = Table(
     "deliveries",
     metadata,
-    _id(),
-    _needed("time", Text),
-    Column("member", ForeignKey("members.id"), nullable=False),
+    _key("id", Text),
+    _required("time", Text),
+    _member(),
 )
 
-cases = Table("cases", metadata, _id(Integer), Column("name", LargeBinary))
+cases = Table("cases", metadata, _key("id", Integer), Column("name", LargeBinary))
 
 # `samples_object` holds interleaved 16-bit samples, wherever decoding one original would not give them again.
 recordings = Table(
     "recordings",
     metadata,
-    _id(),
+    _key("id", Text),
     Column("delivery", ForeignKey("deliveries.id"), nullable=False, index=True),
     Column("case", ForeignKey("cases.id"), index=True),
-    _needed("codec", Text),
-    _needed("rate", Integer),
-    _needed("channels", Integer),
-    _needed("samples", BigInteger),
+    _required("codec", Text),
+    _required("rate", Integer),
+    _required("channels", Integer),
+    _required("samples", BigInteger),
     Column("notes", Text),  # what ingest noticed, such as a wrong length in the header; never a name
     Column("channel_a", Text, nullable=False, server_default="caller"),
     Column("calling_number", Text),
@@ -174,11 +182,11 @@ recordings = Table(
     sqlite_with_rowid=False,
 )
 
-# A row without an object is a tombstone: that file is never taken in again.
+# A row without an object is all that is left of an erased file, which is never taken in again.
 originals = Table(
     "originals",
     metadata,
-    _id(Text, "sha256"),
+    _key("sha256", Text),
     Column("recording", ForeignKey("recordings.id", ondelete="SET NULL"), index=True),
     Column("channel", Text),  # where the file is one channel of its recording
     Column("name", LargeBinary),
@@ -187,25 +195,25 @@ originals = Table(
     sqlite_with_rowid=False,
 )
 
-speakers = Table("speakers", metadata, _id(), _flag("restricted"))
+speakers = Table("speakers", metadata, _key("id", Text), _flag("restricted"))
 
 # A speaker has a name in each case that knows them. A merge keeps the other's as aliases, for imports.
 speaker_names = Table(
     "speaker_names",
     metadata,
-    _id(),
+    _key("id", Text),
     _part_of("speaker", "speakers.id", index=True),
     Column("case", ForeignKey("cases.id", ondelete="CASCADE"), index=True),
-    _needed("name", LargeBinary),
+    _required("name", LargeBinary),
     _flag("alias"),
 )
 
 sides = Table(
     "sides",
     metadata,
-    _id(),
+    _key("id", Text),
     _part_of("recording", "recordings.id"),
-    _needed("channel", Text),
+    _required("channel", Text),
     Column("state", Text, nullable=False, server_default="new"),
     Column("speaker", ForeignKey("speakers.id"), index=True),
     Column("number", Text),
@@ -226,6 +234,9 @@ sides = Table(
     _one_of("state", STATES),
     _one_of("review", REVIEWS),
     CheckConstraint("state != 'verified' OR (speaker IS NOT NULL AND review IS NOT NULL)", name="verified"),
+    # The queue reads these two, and hardly ever the table.
+    Index("ix_sides_queue", "number", "state", "speaker", "seconds", "net_seconds"),
+    Index("ix_sides_returned", "returned"),
     sqlite_with_rowid=False,
 )
 
@@ -234,7 +245,7 @@ side_annotators = Table(
     "side_annotators",
     metadata,
     _part_of("side", "sides.id", primary_key=True),
-    Column("member", ForeignKey("members.id"), primary_key=True),
+    _member(primary_key=True),
     sqlite_with_rowid=False,
 )
 
@@ -243,9 +254,9 @@ spans = Table(
     "spans",
     metadata,
     _part_of("side", "sides.id", primary_key=True),
-    _id(Text, "kind"),
-    _id(BigInteger, "start"),
-    _id(BigInteger, "stop"),
+    _key("kind", Text),
+    _key("start", BigInteger),
+    _key("stop", BigInteger),
     _one_of("kind", ("anonymise", "exclude", "echo")),
     CheckConstraint("0 <= start AND start < stop", name="order"),
     sqlite_with_rowid=False,
@@ -257,8 +268,8 @@ releases = Table(
     metadata,
     _part_of("side", "sides.id", primary_key=True),
     Column("object", ForeignKey("objects.id"), nullable=False, index=True),
-    _needed("echo", LargeBinary),
-    _needed("salt", Text),
+    _required("echo", LargeBinary),
+    _required("salt", Text),
 )
 
 # Its sides are those of its log entries. `request` (its purpose and recipient) and `withheld` (conditions that
@@ -266,10 +277,10 @@ releases = Table(
 exports = Table(
     "exports",
     metadata,
-    _id(),
+    _key("id", Text),
     Column("first_entry", ForeignKey("log.seq"), nullable=False),
     Column("last_entry", ForeignKey("log.seq"), nullable=False),
-    _needed("request", LargeBinary),
+    _required("request", LargeBinary),
     Column("withheld", LargeBinary),
 )
 
@@ -290,46 +301,41 @@ other_persons = Table(
 )
 
 
-def _side() -> Column[Any]:
-    return Column("side", ForeignKey("sides.id", ondelete="CASCADE"), primary_key=True)
-
-
-def _member_at_stage() -> list[Column[Any]]:
-    return [
-        Column("member", ForeignKey("members.id"), primary_key=True),
-        Column("stage", Text, primary_key=True),
-    ]
-
+# The last three tables hold the annotators' work in hand. None of it is evidence.
 
 # `holder` is one running program. Times are seconds since 1970.
 claims = Table(
     "claims",
     metadata,
-    _side(),
-    Column("member", ForeignKey("members.id"), nullable=False),
-    Column("holder", Text, nullable=False),
-    Column("expires", Double, nullable=False),
+    _part_of("side", "sides.id", primary_key=True),
+    _member(),
+    _required("holder", Text),
+    _required("expires", Double),
 )
 
 # Where a member left a side. `heard` is pairs of int64; `outcome` is missing while the side is still open.
 visits = Table(
     "visits",
     metadata,
-    _side(),
-    *_member_at_stage(),
-    Column("time", Double, nullable=False),
-    Column("position", BigInteger, nullable=False),
-    Column("speed", Double, nullable=False),
-    Column("heard", LargeBinary, nullable=False),
+    _part_of("side", "sides.id", primary_key=True),
+    _member(primary_key=True),
+    _key("stage", Text),
+    _required("time", Double),
+    _required("position", BigInteger),
+    _required("speed", Double),
+    _required("heard", LargeBinary),
     Column("outcome", Text),
-    Column("changed_speaker", Boolean, nullable=False),
-    Column("added_span", Boolean, nullable=False),
+    _required("changed_speaker", Boolean),
+    _required("added_span", Boolean),
     Index(None, "member", "stage", "time"),
 )
 
 # Who passed a side on. `language` is the last guess at it, and the same in all of a side's rows.
-passes = Table("passes", metadata, _side(), *_member_at_stage(), Column("language", Text))
-
-# The queue reads these two, and hardly ever the table.
-Index("ix_sides_queue", sides.c.number, sides.c.state, sides.c.speaker, sides.c.seconds, sides.c.net_seconds)
-Index("ix_sides_returned", sides.c.returned)
+passes = Table(
+    "passes",
+    metadata,
+    _part_of("side", "sides.id", primary_key=True),
+    _member(primary_key=True),
+    _key("stage", Text),
+    Column("language", Text),
+)

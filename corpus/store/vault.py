@@ -1,4 +1,4 @@
-"""Immutable, randomly named, encrypted files."""
+"""The vault: encrypted files that have random names, and never change."""
 
 import hashlib
 import io
@@ -24,11 +24,12 @@ _FORMAT = b"FCV1"
 _ID = re.compile(r"[0-9a-f]{32}")
 # A usual call fits in one window, so that a decoder can seek in it for free.
 _WINDOW = 8 << 20
+_HELD_BACK = 1 << 16  # room for what the cipher kept from the window before
 
 
 @dataclass(frozen=True, slots=True)
 class VaultFile:
-    """An object on disk. It is part of the corpus once a transaction keeps it."""
+    """A file that has been written. It is part of the corpus once a transaction keeps it."""
 
     id: str
     key: KeyName
@@ -39,6 +40,8 @@ class VaultFile:
 
 @dataclass(frozen=True)
 class Vault:
+    """A folder of such files, as one member's keys open it."""
+
     folder: Path
     keys: Keyring
 
@@ -48,7 +51,7 @@ class Vault:
         return self.folder.joinpath(id[:2], id)
 
     def writer(self, key: KeyName) -> "Writer":
-        """`with vault.writer(key) as w: w.write(data)`, and then `w.stored`."""
+        """Starts a new file. Write to it in a `with` block, after which the writer has it as `stored`."""
         return Writer(self, key)
 
     def put(self, key: KeyName, data: bytes) -> VaultFile:
@@ -57,7 +60,7 @@ class Vault:
         return writer.stored
 
     def open(self, id: str, sha256: str | None = None) -> BinaryIO:
-        """The content as a seekable file. With `sha256`, reading to the end also proves the file's hash."""
+        """Opens the content as a seekable file. With `sha256`, reading to the end also proves the file's hash."""
         return io.BufferedReader(_Reader(self, id, sha256))
 
     def read(self, id: str) -> bytes:
@@ -73,10 +76,14 @@ class Vault:
 
 
 class Writer:
+    """Encrypts a new file. It is synced if the `with` block ends well, and deleted if not."""
+
     stored: VaultFile
 
     def __init__(self, vault: Vault, key: KeyName) -> None:
-        self._id, self._key, self._generation = secrets.token_hex(16), key, vault.keys.generation(key)
+        self._id = secrets.token_hex(16)
+        self._key = key
+        self._generation = vault.keys.generation(key)
         self._cipher = Cobblestone256Encryptor(vault.keys.vault_key(key, self._generation), self._id.encode())
         self._hash = hashlib.sha256()
         self._path = vault.path(self._id)
@@ -87,8 +94,9 @@ class Writer:
         self._put(_HEADER.pack(_FORMAT, KEY_NAMES.index(key), self._generation))
 
     def write(self, data: Any) -> None:
-        """Bytes, or a contiguous array."""
-        if (view := memoryview(data)).nbytes:
+        """Writes bytes, or a contiguous array."""
+        view = memoryview(data)
+        if view.nbytes:
             self._put(self._cipher.update(view.cast("B")))
 
     def __enter__(self) -> "Writer":
@@ -116,10 +124,13 @@ class Writer:
 
 
 class _Reader(io.RawIOBase):
-    """The cipher only streams, so a seek to before the current window starts again."""
+    """Decrypts a window at a time. The cipher only streams, so a seek to before the window starts again."""
 
     def __init__(self, vault: Vault, id: str, sha256: str | None) -> None:
-        self._keys, self._id, self._sha256, self._position = vault.keys, id, sha256, 0
+        self._keys = vault.keys
+        self._id = id
+        self._sha256 = sha256
+        self._position = 0
         try:
             self._file = vault.path(id).open("rb", buffering=0)
         except FileNotFoundError:
@@ -142,7 +153,10 @@ class _Reader(io.RawIOBase):
         if whence == os.SEEK_END:
             while not self._ended:
                 self._advance()
-        self._position = max(0, offset + (0, self._position, self._start + len(self._window))[whence])
+            offset += self._start + len(self._window)
+        elif whence == os.SEEK_CUR:
+            offset += self._position
+        self._position = max(0, offset)
         return self._position
 
     def readinto(self, buffer: Any) -> int:
@@ -166,27 +180,30 @@ class _Reader(io.RawIOBase):
         header = self._file.read(_HEADER.size)
         format, key, generation = _HEADER.unpack(header.ljust(_HEADER.size, b"\xff"))
         if format != _FORMAT or key >= len(KEY_NAMES):
-            raise self._damage()
+            raise self._explain_damage()
         secret = self._keys.vault_key(KEY_NAMES[key], generation)
         self._cipher = Cobblestone256Decryptor(secret, self._id.encode())
         self._hash = hashlib.sha256(header)
-        self._start, self._window, self._ended = 0, memoryview(b""), False
+        self._start = 0
+        self._window = memoryview(b"")
+        self._ended = False
 
     def _advance(self) -> None:
         data = self._file.read(min(_WINDOW, self._size))
         self._ended = not data or self._file.tell() >= self._size
-        plain = memoryview(bytearray(len(data) + (1 << 16)))
+        plain = memoryview(bytearray(len(data) + _HELD_BACK))
         try:
             length = self._cipher.update_into(data, plain)
             last = self._cipher.finalize() if self._ended else b""
         except (InvalidTag, ValueError):
-            raise self._damage() from None
+            raise self._explain_damage() from None
         plain[length : length + len(last)] = last
         if self._sha256:
             self._hash.update(data)
             if self._ended and self._hash.hexdigest() != self._sha256:
-                raise self._damage()
-        self._start, self._window = self._start + len(self._window), plain[: length + len(last)]
+                raise self._explain_damage()
+        self._start += len(self._window)
+        self._window = plain[: length + len(last)]
 
-    def _damage(self) -> Damaged:
+    def _explain_damage(self) -> Damaged:
         return Damaged(f"Vault file {self._id} is not what was stored. Run `corpus check`.")
