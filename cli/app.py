@@ -15,7 +15,7 @@ from typer.core import TyperGroup
 from corpus.cli import commands
 from corpus.cli.options import PANELS
 from corpus.errors import CorpusError
-from corpus.interrupts import interruptible
+from corpus.parallel import interruptible
 
 _EXIT_CLOSED_PIPE = 141  # as a shell reports SIGPIPE
 

@@ -113,7 +113,7 @@ def example(*commands: str) -> str:
     return "\n\n".join(f"Example: {command}" for command in commands)
 
 
-def corpus_folder(context: typer.Context) -> Path:
+def find_corpus_folder(context: typer.Context) -> Path:
     """Finds the corpus that `-C`, CORPUS_DIR or the working folder names."""
     from corpus.store.settings import find_folder
 
@@ -124,16 +124,16 @@ def open_corpus(context: typer.Context) -> "Corpus":
     """Opens the corpus until the command ends."""
     from corpus.store.corpus import Corpus
 
-    return context.with_resource(Corpus.open(corpus_folder(context)))
+    return context.with_resource(Corpus.open(find_corpus_folder(context)))
 
 
-def conditions(where: list[str] | None, corpus: "Corpus") -> list["Condition"]:
+def parse_where(where: list[str] | None, corpus: "Corpus") -> list["Condition"]:
     from corpus.fields.conditions import parse_condition
 
     return [parse_condition(text, corpus.fields) for text in where or ()]
 
 
-def sheet_options(
+def gather_sheet_options(
     column: list[str] | None,
     mapping: Path | None,
     save_mapping: Path | None,

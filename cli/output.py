@@ -14,7 +14,7 @@ from rich.cells import cell_len
 from corpus.cli.options import Form
 from corpus.errors import CorpusError
 from corpus.parallel import Progress, no_progress
-from corpus.text import printable, to_cell
+from corpus.text import escape_controls, to_cell
 
 _ROWS_THAT_SET_WIDTHS = 5000
 _FREE_TEXT = ("file", "speaker_name", "remarks")
@@ -35,7 +35,7 @@ def note(text: object) -> None:
 
 def ask(question: str, flag: str) -> str:
     """Asks for one line of answer. `flag` is what a script passes instead."""
-    print(printable(question), end=" ", file=sys.stderr, flush=True)
+    print(escape_controls(question), end=" ", file=sys.stderr, flush=True)
     answer = sys.stdin.readline()
     if not answer:
         raise CorpusError(f"\nNobody answered, so nothing was changed. In a script, pass {flag}.")
@@ -69,7 +69,7 @@ def progress_bar(description: str) -> Iterator[Progress]:
         progress.MofNCompleteColumn(),
         progress.TimeRemainingColumn(),
         console=Console(stderr=True),
-        auto_refresh=False,  # its thread would keep `parallel.processes` from forking
+        auto_refresh=False,  # its thread would keep `parallel.start_processes` from forking
         transient=True,
         redirect_stdout=False,
     )
@@ -131,7 +131,7 @@ def _show_table(columns: Sequence[str], rows: Iterator[Sequence[object]]) -> Non
 
 def _spell(value: object) -> str:
     if isinstance(value, str):
-        return printable(value)
+        return escape_controls(value)
     if value is None:
         return "-"
     if isinstance(value, bool):
@@ -140,7 +140,7 @@ def _spell(value: object) -> str:
         return f"{value:.1f}" if abs(value) >= 10 else f"{value:.3g}"
     if isinstance(value, datetime):
         return f"{value:%Y-%m-%d %H:%M:%S}"
-    return printable(str(value))
+    return escape_controls(str(value))
 
 
 def _measure_width(text: str) -> int:
@@ -152,4 +152,4 @@ def _spell_for_json(value: object) -> str:
 
 
 def _escape_lines(text: object) -> str:
-    return "\n".join(map(printable, str(text).split("\n")))
+    return "\n".join(map(escape_controls, str(text).split("\n")))

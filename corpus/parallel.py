@@ -52,25 +52,25 @@ def no_progress(done: int, total: int) -> None:
     """Does nothing, for a caller who shows no progress."""
 
 
-def cores() -> int:
+def count_cores() -> int:
     """Counts the cores that this program may use."""
     if sys.platform == "linux":
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
 
 
-def threads() -> Executor:
+def start_threads() -> Executor:
     """Starts threads, for work that waits on the disk or releases the GIL."""
-    return ThreadPoolExecutor(cores())
+    return ThreadPoolExecutor(count_cores())
 
 
-def processes(most: int | None = None) -> Executor:
+def start_processes(most: int | None = None) -> Executor:
     """Starts processes, for work that holds the GIL. They are forked only while this program has no other thread.
 
     Forking spares each worker half a second of imports, but a lock that another thread holds would stay locked
     in the worker for ever. The terminal UI always has other threads.
     """
-    width = most or cores()
+    width = most or count_cores()
     if sys.platform == "linux" and threading.active_count() == 1:
         pool = _Processes(width, "fork")
         pool.submit(bool)  # forks them all now, before the caller can start a thread
@@ -80,14 +80,14 @@ def processes(most: int | None = None) -> Executor:
 
 
 @contextmanager
-def workers(scheduler: str | None = None, jobs: int | None = None) -> Iterator[tuple[Executor, int]]:
+def start_workers(scheduler: str | None = None, jobs: int | None = None) -> Iterator[tuple[Executor, int]]:
     """Gives local processes, or the Dask cluster at an address, with the `ahead` that keeps them busy.
 
     What goes to a cluster leaves this machine, so it is for work on an export, and never for a key.
     """
     if scheduler is None:
-        with processes(jobs) as executor:
-            yield executor, _TASKS_AHEAD * (jobs or cores())
+        with start_processes(jobs) as executor:
+            yield executor, _TASKS_AHEAD * (jobs or count_cores())
         return
     try:
         from distributed import Client, KilledWorker
@@ -127,7 +127,7 @@ def bounded_map(
     made and never given.
     """
     pending: deque[Future[Result]] = deque()
-    limit = ahead or _TASKS_AHEAD * cores()
+    limit = ahead or _TASKS_AHEAD * count_cores()
 
     def take_result() -> Result:
         future = pending[0] if in_order else wait(pending, return_when=FIRST_COMPLETED).done.pop()
@@ -165,11 +165,11 @@ def map_in_processes(
     if len(items) <= _FEW_ITEMS:
         yield from map(work, items)
         return
-    size = max(1, min(_MOST_ITEMS_A_TASK, len(items) // (_TASKS_A_CORE * cores())))
+    size = max(1, min(_MOST_ITEMS_A_TASK, len(items) // (_TASKS_A_CORE * count_cores())))
     parts = (items[start : start + size] for start in range(0, len(items), size))
     discard_each = partial(_discard_each, discard)
     with (
-        processes(min(cores(), _MOST_PROCESSES)) as executor,
+        start_processes(min(count_cores(), _MOST_PROCESSES)) as executor,
         closing(bounded_map(partial(_do_each, work, discard), parts, executor, discard=discard_each)) as done,
     ):
         for results in done:

@@ -27,7 +27,7 @@ class Verbatim(str):
     __slots__ = ()
 
 
-def printable(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Spells out control characters, as in `\\x1b`."""
     if text.isprintable():
         return text
@@ -39,7 +39,7 @@ def to_cell(text: str, free: bool = False) -> str:
 
     `free` text, such as a name, is also marked where it would be taken for a number, a date or no value.
     """
-    if text != text.strip() or printable(text) != text:
+    if text != text.strip() or escape_controls(text) != text:
         quoted = json.dumps(text, ensure_ascii=False)
         return MARK + _OBEYED.sub(lambda match: f"\\u{ord(match[0]):04x}", quoted)
     if text.startswith((*_FORMULA_STARTS, MARK)) or (free and _looks_like_a_value(text)):
@@ -62,12 +62,12 @@ def from_cell(cell: str) -> str:
     return cell
 
 
-def readings(text: str) -> set[str]:
+def list_readings(text: str) -> set[str]:
     """Gives all that a listing of this text can read back as. None of them is a change that somebody made."""
     # Release 0.1.0 spelled out control characters without marking the cell, and marked no apostrophe.
     old_cell = MARK + text if text.lstrip().startswith(_FORMULA_STARTS) else text
     without_mark = to_cell(text).removeprefix(MARK)  # some spreadsheets drop it
-    return {text, from_cell(printable(old_cell).strip()), from_cell(without_mark)}
+    return {text, from_cell(escape_controls(old_cell).strip()), from_cell(without_mark)}
 
 
 def name_key(name: str) -> str:

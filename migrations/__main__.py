@@ -6,10 +6,10 @@ from alembic import command
 from sqlalchemy import create_engine
 
 from corpus.store.database import list_known_revisions
-from corpus.store.migrate import alembic_config, create_schema
+from corpus.store.migrate import build_alembic_config, create_schema
 
 if __name__ == "__main__":
     with create_engine("sqlite://").begin() as connection:
         create_schema(connection)
         revision = f"{len(list_known_revisions()) + 1:04}"
-        command.revision(alembic_config(connection), sys.argv[1], autogenerate=True, rev_id=revision)
+        command.revision(build_alembic_config(connection), sys.argv[1], autogenerate=True, rev_id=revision)

@@ -18,7 +18,7 @@ class _Untitled(GenerateJsonSchema):
         return False
 
 
-def schema_files() -> dict[Path, str]:
+def generate_schemas() -> dict[Path, str]:
     """Gives the text that each schema's file should have."""
     files = {}
     for name, model in MODELS.items():
@@ -28,5 +28,5 @@ def schema_files() -> dict[Path, str]:
 
 
 if __name__ == "__main__":
-    for path, text in schema_files().items():
+    for path, text in generate_schemas().items():
         path.write_text(text, encoding="utf-8")

@@ -12,15 +12,17 @@ import numpy as np
 import soundfile
 from sqlalchemy import MetaData
 
-from corpus.audio.frames import analyse, pack
+from corpus.audio.analysis import analyse
+from corpus.audio.frames import pack
 from corpus.audio.measures import measure
 from corpus.migrations import versions
 from corpus.records import speakers
 from corpus.records.attestation import digest_side
 from corpus.records.calls import ensure_cases
-from corpus.records.changes import Edit, save_edits
+from corpus.records.changes import save_edits
 from corpus.records.deliveries import encrypt_file_name
 from corpus.records.recording_rows import load_recordings, load_side
+from corpus.records.rules import Edit
 from corpus.records.stored_audio import open_released, pack_preamble
 from corpus.store import log, tables
 from corpus.store.corpus import Corpus

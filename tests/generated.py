@@ -8,7 +8,7 @@ import typer
 from corpus.cli.app import app
 from corpus.fields.declarations import DESCRIPTION, MEASURES
 from corpus.formats.fields_file import default_fields
-from corpus.schemas.generate import schema_files
+from corpus.schemas.generate import generate_schemas
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -94,5 +94,5 @@ def _table(header, rows):
 
 
 if __name__ == "__main__":
-    for path, text in (generated_pages() | schema_files()).items():
+    for path, text in (generated_pages() | generate_schemas()).items():
         path.write_text(text, encoding="utf-8")

@@ -13,7 +13,7 @@ import pytest
 import soundfile
 
 from corpus.errors import CorpusError
-from corpus.parallel import bounded_map, map_in_processes, processes
+from corpus.parallel import bounded_map, map_in_processes, start_processes
 from tests.builders import conversation, large_corpus
 from tests.custody.three_calls import EVERYTHING
 
@@ -95,20 +95,20 @@ def die_or_wait(number):
 
 
 def test_when_one_worker_is_killed_the_others_end_though_they_ignore_sigterm():
-    with pytest.raises(CorpusError, match="worker process was killed"), processes(2) as executor:
+    with pytest.raises(CorpusError, match="worker process was killed"), start_processes(2) as executor:
         list(bounded_map(die_or_wait, [0, 1], executor))
 
 
 # Its work never ends, and more of it waits than the pool has begun. It says when it starts to wait for that work.
 ENDLESS = """
 import os, signal, sys, threading
-from corpus.parallel import bounded_map, processes
+from corpus.parallel import bounded_map, start_processes
 if sys.argv[1] == "spawned":
     threading.Thread(target=threading.Event().wait, daemon=True).start()
 def say_when_waiting(frame, event, argument):
     if frame.f_code is threading.Thread.join.__code__:
         os.write(1, b"waiting\\n")
-with processes(2) as executor:
+with start_processes(2) as executor:
     sys.settrace(say_when_waiting)
     list(bounded_map(exec, ["import os, signal; os.write(1, b'working\\\\n'); signal.pause()"] * 20, executor, 20))
 """

@@ -119,7 +119,7 @@ def test_under_nohup_an_export_outlives_its_terminal(jobs, start, tmp_path):
     os.killpg(process.pid, signal.SIGHUP)
     finish(process, tmp_path)
     assert process.returncode != -signal.SIGHUP
-    assert not Export(tmp_path / "out").faults()
+    assert not Export(tmp_path / "out").find_faults()
 
 
 def read_until(window, wanted):

@@ -170,7 +170,7 @@ class ListenApp(ThemedApp):
             self._play(self.turn, self.question.sound)
 
     def _play(self, turn: Turn, sound: str) -> None:
-        self.playing = sound, self.player.play(Cue.whole(*self.session.test.sound(turn.pair, sound)))
+        self.playing = sound, self.player.play(Cue.whole(*self.session.test.read_sound(turn.pair, sound)))
         turn.plays += 1
 
     def _redraw(self) -> None:

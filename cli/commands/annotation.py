@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 import typer
 
-from corpus.cli.options import ANNOTATORS, Where, conditions, example, open_corpus
+from corpus.cli.options import ANNOTATORS, Where, example, open_corpus, parse_where
 
 if TYPE_CHECKING:
     from corpus.annotation.session import Session
@@ -45,7 +45,7 @@ def _run_terminal(context: typer.Context, stage: Literal["annotate", "verify"], 
         from corpus.annotation.session import Session
 
         corpus = open_corpus(context)
-        session = context.with_resource(Session(corpus, stage, conditions(where, corpus)))
+        session = context.with_resource(Session(corpus, stage, parse_where(where, corpus)))
         gc.freeze()
         gc.enable()
         return session

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from corpus.cli.options import CUSTODY, Form, Format, Reason, Yes, corpus_folder, example, open_corpus
+from corpus.cli.options import CUSTODY, Form, Format, Reason, Yes, example, find_corpus_folder, open_corpus
 from corpus.cli.output import ask, confirm, note, progress_bar, say, show_rows
 from corpus.errors import BadInput, CorpusError, Problems, count
 
@@ -95,7 +95,7 @@ def status(context: typer.Context) -> None:
     """Show where the database is, and whether its schema is this release's."""
     from corpus.store.migrate import read_schema_status
 
-    found = read_schema_status(corpus_folder(context))
+    found = read_schema_status(find_corpus_folder(context))
     if found.stored != found.needed:
         advice = f"this release needs {found.needed}: run `corpus db upgrade`"
     elif found.pending_repairs:
@@ -108,7 +108,7 @@ def status(context: typer.Context) -> None:
 @db.command(epilog=example("corpus db upgrade"))
 def upgrade(context: typer.Context) -> None:
     """Bring a corpus of an earlier release up to date, and repair its audio. Repeat it if it is interrupted."""
-    if not _run_upgrade(corpus_folder(context)):
+    if not _run_upgrade(find_corpus_folder(context)):
         say("The corpus is up to date.")
 
 

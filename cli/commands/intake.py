@@ -22,15 +22,15 @@ from corpus.cli.options import (
     Where,
     Worksheet,
     Yes,
-    conditions,
     example,
+    gather_sheet_options,
     open_corpus,
-    sheet_options,
+    parse_where,
 )
 from corpus.errors import Problems, count
 
 if TYPE_CHECKING:
-    from corpus.formats.options import SheetOptions
+    from corpus.formats.tables import SheetOptions
     from corpus.intake.importing import Imported
     from corpus.intake.ingest import Ingested
     from corpus.store.corpus import Corpus
@@ -59,7 +59,7 @@ def _reads_sheets(with_dates: bool) -> Callable[[Command], Command]:
         ) -> None:
             corpus = open_corpus(context)
             region = corpus.settings.region
-            reading = sheet_options(column, mapping, save_mapping, dates, worksheet, encoding, region)
+            reading = gather_sheet_options(column, mapping, save_mapping, dates, worksheet, encoding, region)
             command(corpus, reading, **arguments)
 
         # Typer takes a command's options from its signature.
@@ -340,7 +340,7 @@ def approve(context: typer.Context, reason: Reason, where: Where = None, yes: Ye
     from corpus.records import approval
 
     corpus = open_corpus(context)
-    planned = approval.plan_approval(corpus, conditions(where, corpus))
+    planned = approval.plan_approval(corpus, parse_where(where, corpus))
     if planned.own_work:
         note(f"Left out, as you annotated them yourself: {count(planned.own_work, 'side')}.")
     if planned.sharing_speaker:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from corpus.cli.options import EVERYONE, Form, Format, Where, conditions, example, open_corpus
+from corpus.cli.options import EVERYONE, Form, Format, Where, example, open_corpus, parse_where
 from corpus.errors import count
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def apply(
     """Make the fields the default set plus a file's. No label is ever lost."""
     from corpus.cli.output import say
     from corpus.formats.fields_file import read_fields
-    from corpus.store.field_changes import apply_fields
+    from corpus.store.migrate import apply_fields
 
     changes = apply_fields(open_corpus(context), read_fields(file))
     lines = [f"{kind.capitalize()}: {', '.join(names)}." for kind, names in changes.items() if names]
@@ -138,7 +138,7 @@ def sides(
     from corpus.records.listings import REVEALED, list_sides
 
     corpus = open_corpus(context)
-    wanted = conditions(where, corpus)
+    wanted = parse_where(where, corpus)
     names = []  # none stands for all
     if columns is None and form is Form.table:
         names = [*_MAIN_LABELS, *_MAIN_MEASURES, *(condition.column for condition in wanted)]
@@ -178,7 +178,7 @@ def show_speakers(
     from corpus.records.listings import list_duplicates, list_speakers
 
     corpus = open_corpus(context)
-    wanted = conditions(where, corpus)
+    wanted = parse_where(where, corpus)
     listing = list_duplicates(corpus) if duplicates else list_speakers(corpus, wanted, reveal)
     show_rows(listing.columns, listing.rows, form)
 
@@ -237,7 +237,7 @@ def tabulate(
 
     corpus = open_corpus(context)
     names = [field, other] if other else [field]
-    table = tabulate(corpus, names, conditions(where, corpus), speakers)
+    table = tabulate(corpus, names, parse_where(where, corpus), speakers)
     columns = [table.field, *table.columns, "total" if other else table.unit]
     rows: list[list[object]] = [
         [label, *cells, total]

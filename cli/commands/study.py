@@ -25,7 +25,7 @@ from corpus.cli.options import (
     Where,
     Worksheet,
     example,
-    sheet_options,
+    gather_sheet_options,
 )
 from corpus.errors import CorpusError
 
@@ -369,7 +369,7 @@ def listen(
         from corpus.tui.listen import ListenApp
 
         with closing(Player()) as player:
-            _, rate = session.test.sound(session.pair, "audio")
+            _, rate = session.test.read_sound(session.pair, "audio")
             player.prepare(rate)
             screen = ListenApp(session, player)
             screen.run()
@@ -412,19 +412,19 @@ def listeners(
     from corpus.studies.listening.folder import ListeningTest
     from corpus.studies.listening.listeners import study_listeners
     from corpus.studies.results import write_study
-    from corpus.validation.report.wording import percent
+    from corpus.validation.report.wording import format_percent
 
     test = ListeningTest(folders[0]) if folders else None
     default = test.folder / "listeners" if test else sheets[0].with_name(f"{sheets[0].stem}-listeners")
     folder = output or default
-    options = sheet_options(column, None, None, None, worksheet, encoding)
+    options = gather_sheet_options(column, None, None, None, worksheet, encoding)
     results = study_listeners(sheets, test, Coding(scale, same), options)
     write_study(results, folder, figure)
 
     last_lines = []
     group = results.about.get("group")
     if group:
-        figures = f"EER {percent(group['eer'])}, Cllr_min {group['cllr_min']:.3f}"
+        figures = f"EER {format_percent(group['eer'])}, Cllr_min {group['cllr_min']:.3f}"
         last_lines.append(f"The group, on {group['pairs']:,} pairs: {figures}.")
     last_lines.append(f"Scores from: {results.about['scores']}. Results: {folder}")
     if group and "known" in results.tables["scores"]:

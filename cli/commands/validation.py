@@ -19,7 +19,7 @@ from corpus.cli.options import (
     Scheduler,
     Worksheet,
     example,
-    sheet_options,
+    gather_sheet_options,
 )
 from corpus.errors import abridge, count
 
@@ -157,7 +157,7 @@ def evaluate(
     from corpus.validation.scores import read_scores
 
     export = Export(out)
-    options = sheet_options(column, None, None, None, worksheet, encoding)
+    options = gather_sheet_options(column, None, None, None, worksheet, encoding)
     needed = ["test"] if cross_validate else ["calibration", "test"]
     systems = [read_scores(export, path, options, partial, needed) for path in scores or [None]]  # type: ignore[list-item]
     settings = Settings(cross_validate=cross_validate, weighted=not unweighted, by=tuple(by or ()), seed=seed)
@@ -272,7 +272,7 @@ def metrics(
     from corpus.cli.output import note, say, show_rows
     from corpus.validation.score_files import measure_table
 
-    options = sheet_options(column, None, None, None, worksheet, encoding)
+    options = gather_sheet_options(column, None, None, None, worksheet, encoding)
     figures, separated = measure_table(table, weight, log10, options)
     if separated:
         note("The scores separate the classes, so the calibration comes from the rule of succession.")
@@ -319,7 +319,7 @@ def _show_results(results: "Results", by: tuple[str, ...]) -> None:
 
 
 def _tabulate_group(group: "Group") -> list[object]:
-    from corpus.validation.report.wording import percent
+    from corpus.validation.report.wording import format_percent
 
     size, figures = group.size, group.figures
     questioned = f"{group.questioned} (either way)" if group.pooled else group.questioned
@@ -332,7 +332,7 @@ def _tabulate_group(group: "Group") -> list[object]:
         *counts,
         f"{figures.cllr:.3f}",
         f"{figures.cllr_min:.3f}",
-        percent(figures.eer),
+        format_percent(figures.eer),
     ]
 
 

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from corpus.errors import BadInput, NotAllowed, Stale, count
 from corpus.fields.declarations import Value
 from corpus.records.calls import load_case_names
-from corpus.records.changes import Edit, save_edits
+from corpus.records.changes import save_edits
 from corpus.records.queue import read_guessed_language
 from corpus.records.recording import Recording, Side
 from corpus.records.recording_rows import load_sides
+from corpus.records.rules import Edit
 from corpus.records.side_search import (
     SideRow,
     count_done_by_speaker,

@@ -9,15 +9,15 @@ from corpus.audio.spans import Range, Span, gaps, subtract, support, total
 from corpus.errors import BadInput, Stale
 from corpus.fields.declarations import Field, Value
 from corpus.records.calls import load_case_names
-from corpus.records.changes import Edit, save_edits
+from corpus.records.changes import save_edits
 from corpus.records.queue import pass_on
 from corpus.records.recording import Recording, Side
 from corpus.records.recording_rows import load_sides
-from corpus.records.rules import EditContext, Unheard, apply_edits, is_own_work, may_verify
+from corpus.records.render import find_lasting_zeros
+from corpus.records.rules import Edit, EditContext, Unheard, apply_edits, is_own_work, may_verify
 from corpus.records.side_search import SideRow, list_sides_of, read_side_revision
 from corpus.records.speakers import label_speakers
 from corpus.records.visits import ClaimHolder, Visit
-from corpus.records.zeroing import find_lasting_zeros
 from corpus.store.corpus import Corpus, Transaction
 from corpus.store.database import Connection
 from corpus.store.roster import Right
@@ -100,11 +100,11 @@ class SideEditor:
         """Whether it was returned, and nothing has been changed since it was opened."""
         return self.stored.returned and not self._undo
 
-    def sound_of(self, track: Track) -> list[Range]:
+    def get_sound(self, track: Track) -> list[Range]:
         """Gives what may not be skipped. For a verifier that includes echo, which may be released later."""
         return track.not_silent if self.verifying else track.audible
 
-    def zeroed_on(self, side: Side) -> list[Range]:
+    def find_zeros(self, side: Side) -> list[Range]:
         """Gives what can never be released of one of the recording's sides."""
         return find_lasting_zeros(self.recording, side, self.tracks.frames)
 
@@ -166,13 +166,13 @@ class SideEditor:
         """Sets labels, given in their stored spellings. None clears one."""
         self._edit(Edit(self.id, labels=labels))
 
-    def value(self, field: Field) -> Value | None:
+    def get_label(self, field: Field) -> Value | None:
         """Gives the label of the side, or of its speaker, for a field."""
         if field.owner == "side":
             return self.labels.get(field.name)
         return self.speaker.labels.get(field.name) if self.speaker else None
 
-    def set_value(self, field: Field, value: Value | None) -> None:
+    def set_label(self, field: Field, value: Value | None) -> None:
         """Sets the label for a field. A speaker's holds for all their sides, and cannot be undone."""
         if field.owner == "side":
             self.label({field.name: value})
@@ -197,12 +197,7 @@ class SideEditor:
         corpus.require_unsealed()
         if self.verifying:
             context = EditContext(
-                corpus.me.id,
-                corpus.keys,
-                annotating=False,
-                solo=corpus.settings.solo,
-                sealed=False,
-                restricted=(),
+                corpus.me.id, corpus.keys, annotating=False, solo=corpus.settings.solo, sealed=False
             )
             apply_edits(self.recording, {self.id: Edit(self.id, step="accept", heard=1)}, context)
 
@@ -370,9 +365,9 @@ class SideEditor:
         self.recording = recording
         self.stored = recording.side(self.id)
         self.spans = recording.spans_on(self.stored)
-        self.zeroed = self.zeroed_on(self.stored)
+        self.zeroed = self.find_zeros(self.stored)
         self.sounding = gaps(self.zeroed, self.length)
-        self._to_hear = subtract(self.sound_of(self.track), self.zeroed)
+        self._to_hear = subtract(self.get_sound(self.track), self.zeroed)
         self.hear([])
 
     def _update_proposals(self) -> None:

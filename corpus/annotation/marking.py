@@ -3,7 +3,7 @@
 from typing import Literal
 
 from corpus.annotation.player import SidePlayer
-from corpus.audio.spans import Range, Span, SpanKind, covered, subtract, support
+from corpus.audio.spans import Range, Span, SpanKind, merge_spans, subtract, support
 from corpus.errors import BadInput
 
 Edge = Literal["start", "end"]
@@ -38,7 +38,7 @@ class Marking:
         alike = (span for span in self._side.spans if span.kind == was.kind)
         return next((span for span in alike if span.start < was.end and span.end > was.start), None)
 
-    def target(self) -> Range:
+    def get_target(self) -> Range:
         """Gives what a command acts on: the selection, or else the chosen span, or else the one at the playhead."""
         return self._get_selected() or self._require_span().range
 
@@ -79,13 +79,13 @@ class Marking:
         self._chosen = spans[index % len(spans)]
         return self._chosen
 
-    def to_mark(self) -> list[Range]:
+    def choose_stretches(self) -> list[Range]:
         """Gives the selection, or else what was just heard, with some to spare."""
         self._player.advance()
         selected = self._get_selected()
         if selected:
             return [selected]
-        stretches = self._player.just_heard()
+        stretches = self._player.list_just_heard()
         if not stretches:
             raise BadInput("Nothing has sounded before the playhead. Play on, or select a stretch.")
         return support(map(self._pad, stretches))
@@ -98,7 +98,7 @@ class Marking:
 
     def nudge(self, edge: Edge, samples: int) -> int:
         """Moves an edge of the target by some samples, and gives its new place."""
-        start, end = self.target()
+        start, end = self.get_target()
         if edge == "start":
             start = min(max(start + samples, 0), end - 1)
         else:
@@ -108,7 +108,7 @@ class Marking:
 
     def widen(self, edge: Edge) -> int:
         """Takes in the stretch of sound before or after. Gives the edge's new place."""
-        start, end = self.target()
+        start, end = self.get_target()
         stretches = sorted(stretch for track in self._player.tracks for stretch in track.stretches)
         if edge == "start":
             before = [stretch for stretch in stretches if stretch[0] < start]
@@ -163,7 +163,7 @@ class Marking:
 
     def _require_own(self, ranges: list[Range], kind: SpanKind) -> None:
         """Refuses ranges that were marked only on another channel."""
-        if subtract(ranges, covered(self._side.stored.spans, kind)) == ranges:
+        if subtract(ranges, merge_spans(self._side.stored.spans, kind)) == ranges:
             raise BadInput("That was marked on the other side of the call. Open that side to take it away.")
 
     def _pad(self, stretch: Range) -> Range:

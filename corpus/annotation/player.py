@@ -156,7 +156,7 @@ class SidePlayer:
         self._playing = self.mode = self._before_pause = None
         self.position = 0
 
-    def just_heard(self) -> list[Range]:
+    def list_just_heard(self) -> list[Range]:
         """Lists each stretch of sound that a listener who reacts now may mean. Too much is safer than the wrong one."""
         latest = self.position
         earliest = latest if self._before_pause is None else self._before_pause
@@ -173,7 +173,7 @@ class SidePlayer:
         self._player.close()
 
     def _list_playable(self) -> list[Range]:
-        audible = support(stretch for track in self.tracks for stretch in self.side.sound_of(track))
+        audible = support(stretch for track in self.tracks for stretch in self.side.get_sound(track))
         return audible if self.skipping and audible else [(0, self.side.length)]
 
     def _clip(self, start: int, end: int) -> Range:
@@ -197,7 +197,7 @@ class SidePlayer:
         """Gives what is zeroed on any of the channels that play."""
         side = self.side
         playing = [one for one in side.recording.sides if side.tracks.by_side.get(one.id) in self.tracks]
-        return support(stretch for one in playing for stretch in side.zeroed_on(one))
+        return support(stretch for one in playing for stretch in side.find_zeros(one))
 
     def _run(self, mode: Mode, cue: Cue, again: Callable[[], None]) -> None:
         self._playing = self._player.play(cue)
@@ -221,4 +221,4 @@ class SidePlayer:
             if self.mode != "excerpt":
                 self.side.visit.position = self.position
             if self._counts_as_heard:
-                self.side.hear(self._playing.heard())
+                self.side.hear(self._playing.list_heard())

@@ -58,7 +58,7 @@ class Session:
         self.close()
 
     def next(self) -> SideEditor | None:
-        """Claims and opens the next side. If there is none, `why_empty` explains."""
+        """Claims and opens the next side. If there is none, `explain_empty` explains."""
         previous = self.side
         with self.corpus.write(Right.ANNOTATE) as tx:
             self._leave(tx)
@@ -92,7 +92,7 @@ class Session:
         self.side = SideEditor(self.corpus, self._holder, visit, recording, tracks)
         return self.side
 
-    def why_empty(self) -> list[str]:
+    def explain_empty(self) -> list[str]:
         with self.corpus.read() as connection:
             return self._queue.explain_empty(connection)
 
@@ -108,7 +108,7 @@ class Session:
         if recording.id != self.side.recording.id and count_bytes(recording) <= SMALL_BYTES:
             self._ahead = {recording.id: self._reader.submit(Tracks.load, self.corpus.vault, recording)}
 
-    def tape_to_compare(self, side: str) -> tuple[Recording, Tracks]:
+    def load_to_compare(self, side: str) -> tuple[Recording, Tracks]:
         """Loads the beginning of another side, to compare a voice, and logs the listening."""
         recording = load_side(self.corpus, side)
         _refuse_restricted(recording, side)
@@ -116,14 +116,14 @@ class Session:
             tx.log("listen", {"stage": self.stage, "comparing": True}, [side])
         return recording, Tracks.load(self.corpus.vault, recording, _COMPARED_SECONDS)
 
-    def team_languages(self) -> list[str]:
+    def list_team_languages(self) -> list[str]:
         """Lists the languages that other members speak."""
         with self.corpus.read() as connection:
             members = list_members(connection, self.corpus.history)
         others = [member for member in members if member.role and member != self.corpus.me]
         return sorted({language for member in others for language in member.languages})
 
-    def likely_languages(self) -> list[str]:
+    def list_likely_languages(self) -> list[str]:
         """Lists the languages of the sides that this member had open last, then those that they speak."""
         with self.corpus.read() as connection:
             recent = list_recent_languages(self.corpus, connection, self.stage)

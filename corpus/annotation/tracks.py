@@ -7,13 +7,13 @@ from typing import Self
 import numpy as np
 
 from corpus.audio.decode import Samples
+from corpus.audio.frames import Frames
 from corpus.audio.masks import bridge_gaps, drop_short_runs, spread, to_ranges
 from corpus.audio.spans import Range, gaps, subtract
-from corpus.audio.stored_frames import Frames
 from corpus.audio.zeroing import find_pauses
 from corpus.errors import BadInput
 from corpus.records.recording import Recording
-from corpus.records.render import StoredAudio
+from corpus.records.stored_audio import StoredAudio
 from corpus.store.vault import Vault
 
 MOST_BYTES = 4 << 30

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from corpus.api.dataset import ExportFolder, data_frame, read_export
+from corpus.api.dataset import ExportFolder, read_export, to_data_frame
 from corpus.errors import BadInput, CorpusError, Damaged, NotAllowed
 from corpus.export.history import Exported, list_exports
 from corpus.export.plan import (
@@ -88,7 +88,7 @@ class Lab:
         names = list(dict.fromkeys(declared.column(name).name for name in columns or declared.columns))
         with_side = names if "side" in names else [*names, "side"]
         table = load_side_table(self._corpus, self._parse_conditions(where), with_side)
-        return data_frame(table.sort_by("side").select(names))
+        return to_data_frame(table.sort_by("side").select(names))
 
     def speakers(self, *where: str) -> pd.DataFrame:
         """Gives a row for each speaker with a side that matches. The figures are of those sides."""
@@ -102,7 +102,7 @@ class Lab:
         sides = []
         for subset in selection.subsets:
             table = selection.sides(subset).select(["side", "speaker", "known", "questioned"])
-            sides.append(data_frame(table).assign(subset=subset))
+            sides.append(to_data_frame(table).assign(subset=subset))
         return PlanTables(
             subsets=_to_frame(tabulate_subsets(selection)).set_index("subset"),
             costs=_to_frame(tabulate_costs(plan.costs)),

@@ -26,7 +26,7 @@ class ExportFolder:
     def sides(self, subset: str) -> pd.DataFrame:
         """Reads a subset, indexed by clip: the side's id, with its role where the side is cut differently for each."""
         clips = pd.Index(self.export.clips(subset), name="clip")
-        return data_frame(self.export.sides(subset)).set_axis(clips)
+        return to_data_frame(self.export.sides(subset)).set_axis(clips)
 
     def trials(self, subset: str) -> pd.DataFrame:
         """Reads a subset's trials. `known_clip` and `questioned_clip` index `sides(subset)`, and name the audio."""
@@ -41,7 +41,7 @@ class ExportFolder:
         return trials[[*TRIALS_SCHEMA.names, "known_clip", "questioned_clip"]]
 
     def spans(self) -> pd.DataFrame:
-        return data_frame(self.export.spans())
+        return to_data_frame(self.export.spans())
 
     def audio(self, clip: str) -> tuple[NDArray[np.int16], int]:
         """Reads a clip's samples, and their rate."""
@@ -56,7 +56,7 @@ def read_export(folder: Path | str) -> ExportFolder:
     return ExportFolder(Export(folder))
 
 
-def data_frame(table: pa.Table) -> pd.DataFrame:
+def to_data_frame(table: pa.Table) -> pd.DataFrame:
     """Converts a table so that whole numbers stay whole where some are missing."""
     frame: pd.DataFrame = table.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
     return frame

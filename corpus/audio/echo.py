@@ -17,7 +17,7 @@ from corpus.audio.masks import (
     Powers,
     bridge_gaps,
     cut_out,
-    runs_with,
+    keep_runs_with,
     shift,
     spread,
     sum_rows,
@@ -149,7 +149,7 @@ def find_own_sound(own: Channel, source: Channel, paths: Iterable[EchoPath]) -> 
     echo = _predict_echo(source.energy, paths)
     above = own.audible & (own.energy > own.floor + _MARGIN * echo)
     clearly = own.energy > own.floor + 2 * _MARGIN * echo + _ALWAYS_ECHO * spread(source.energy, 1, 7)
-    return above & runs_with(bridge_gaps(above, 2), above & clearly)
+    return above & keep_runs_with(bridge_gaps(above, 2), above & clearly)
 
 
 def find_echo_times(source: Channel, paths: Iterable[EchoPath]) -> Mask:

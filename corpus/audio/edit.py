@@ -18,7 +18,7 @@ _MOST_WAV_BYTES = 2**32 - 64
 _JOINED_BLOCK = 1 << 17
 
 
-def zeroed(blocks: Iterable[Samples], ranges: Iterable[Range]) -> Iterator[Samples]:
+def zero_ranges(blocks: Iterable[Samples], ranges: Iterable[Range]) -> Iterator[Samples]:
     """Sets the samples in the ranges to exactly 0. The caller's arrays are left alone."""
     for block, parts in _locate_ranges(blocks, ranges):
         if parts:
@@ -28,14 +28,14 @@ def zeroed(blocks: Iterable[Samples], ranges: Iterable[Range]) -> Iterator[Sampl
         yield block
 
 
-def kept(blocks: Iterable[Samples], ranges: Iterable[Range]) -> Iterator[Samples]:
+def keep_ranges(blocks: Iterable[Samples], ranges: Iterable[Range]) -> Iterator[Samples]:
     """Keeps only the samples in the ranges, end to end."""
     for block, parts in _locate_ranges(blocks, ranges):
         if parts:
             yield np.concatenate([block[part] for part in parts])
 
 
-def resampled(blocks: Iterable[Samples], rate: int, to_rate: int) -> Iterator[Samples]:
+def resample(blocks: Iterable[Samples], rate: int, to_rate: int) -> Iterator[Samples]:
     """Converts mono blocks to another rate. Zero first: a filter smears a name past the edges of its span."""
     if rate == to_rate:
         yield from blocks
@@ -45,11 +45,11 @@ def resampled(blocks: Iterable[Samples], rate: int, to_rate: int) -> Iterator[Sa
     # In floating point, since soxr dithers 16-bit output: zeros would not stay 0, nor runs be repeatable.
     stream = soxr.ResampleStream(rate, to_rate, 1, dtype="float32")
     for block in blocks:
-        yield rounded(stream.resample_chunk(block.astype(np.float32)))
-    yield rounded(stream.resample_chunk(np.zeros(0, np.float32), last=True))
+        yield round_samples(stream.resample_chunk(block.astype(np.float32)))
+    yield round_samples(stream.resample_chunk(np.zeros(0, np.float32), last=True))
 
 
-def rounded(samples: np.ndarray) -> Samples:
+def round_samples(samples: np.ndarray) -> Samples:
     """Rounds to 16 bits, and clips what does not fit."""
     result: Samples = np.clip(np.rint(samples), -32768, 32767).astype(np.int16)
     return result
@@ -72,7 +72,7 @@ def regroup(blocks: Iterable[Samples], size: int) -> Iterator[Samples]:
         yield np.concatenate(held)
 
 
-def side_by_side(channels: Sequence[Iterable[Samples]]) -> Iterator[Samples]:
+def join_channels(channels: Sequence[Iterable[Samples]]) -> Iterator[Samples]:
     """Makes mono streams the columns of one. Those that end early go on as zeros."""
     streams = [regroup(blocks, _JOINED_BLOCK) for blocks in channels]
     ended: Samples = np.zeros(0, np.int16)

@@ -1,159 +1,130 @@
-"""Analyses a recording in one pass over its samples, and gives the frames of each channel."""
+"""Holds what ingest keeps of every 30 ms of a side, so that no later edit has to read or judge its samples again."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import combinations
+import math
+import struct
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from corpus.arrays import Indices
-from corpus.audio import echo, vad
-from corpus.audio.decode import Samples
-from corpus.audio.edit import regroup
-from corpus.audio.masks import sum_rows, to_ranges
+from corpus.audio.masks import Mask, Powers, to_mask
 from corpus.audio.spans import Range
-from corpus.audio.stored_frames import ROW, EchoDelay, Rows, compute_hop
-from corpus.audio.stored_frames import Frames as Frames
-from corpus.audio.stored_frames import pack as pack
-from corpus.audio.stored_frames import unpack as unpack
-from corpus.audio.zeroing import echo_ranges as echo_ranges
+from corpus.errors import CorpusError, Damaged
 
-_FRAMES_AT_A_TIME = 500
-_MOST_SAMPLES_AT_A_TIME = 1_500_000
-_DELAY_HOLDS = 2000  # The frames before and after it was found for which a delay is kept: a minute.
-_ROUNDING_ERROR = 1e-5  # The share of a constant's power that float32 may leave when its mean is taken off.
+VERSION = 2
+"""The version of the analysis, which is stored with the frames."""
+
+ROW = np.dtype(
+    [
+        ("energy", "<f4"),  # mean square, without DC; 0 where the samples are constant
+        ("magnitudes", "<f4"),  # WADA's sums of |x| and log |x| over `counted` samples, in voiced frames only
+        ("logs", "<f4"),
+        ("counted", "<u2"),
+        ("clipped", "<u2"),  # samples at full scale
+        ("voiced", "?"),  # WebRTC's decision
+        ("sound", "?"),  # audible and no echo, or within words: speech, but also a whisper or a tone
+        ("words", "?"),  # whatever may be this party's speech, however faint
+        ("speech", "?"),  # what surely is
+        ("echo", "?"),  # audible, but none of these
+    ]
+)
+Rows = NDArray[np.void]
+
+_FRAME_SECONDS = 0.03
+_HEADER = struct.Struct("<HIQBbH")  # version, rate, samples, channel, copy_of, and how many delays follow
+_DELAY = struct.Struct("<BhII")
+_NO_COPY = -1
+_SILENT_BELOW = 20.0**2  # An idle A-law line flips between -8 and 8.
 
 
-def analyse(blocks: Iterable[Samples], rate: int, full_scale: int) -> list[Frames]:
-    """Gives the frames of each column of the blocks. How the samples are divided into blocks makes no difference."""
-    scanners, copies, samples = _scan(blocks, rate, full_scale)
-    channels = [vad.describe_channel(scanner.rows, scanner.whitened) for scanner in scanners]
-    originals = [index for index in range(len(channels)) if index not in copies]
-    paths: dict[tuple[int, int], list[echo.EchoPath]] = {}  # By source and target.
-    for first, second in combinations(originals, 2):
-        paths[first, second], paths[second, first] = echo.find_paths(channels[first], channels[second])
+class EchoDelay(NamedTuple):
+    """The echo of channel `source` comes `delay` frames late, for its frames from `start` to `end`."""
 
+    source: int
+    delay: int
+    start: int
+    end: int
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    """One side's frames. `channel` is its index, and `copy_of` that of an earlier channel with the same signal."""
+
+    rate: int
+    samples: int
+    rows: Rows
+    channel: int = 0
+    copy_of: int | None = None
+    delays: tuple[EchoDelay, ...] = ()
+    version: int = VERSION
+
+    @property
+    def hop(self) -> int:
+        """The samples in a frame. Frame i starts at sample i * hop."""
+        return compute_hop(self.rate)
+
+    @property
+    def level(self) -> Powers:
+        """Each frame's RMS, as a share of 16-bit full scale."""
+        level: Powers = np.sqrt(self.rows["energy"]) / 32768
+        return level
+
+    @property
+    def speech(self) -> Mask:
+        return self.rows["speech"]
+
+    @property
+    def sound(self) -> Mask:
+        return self.rows["sound"]
+
+    @property
+    def silent(self) -> bool:
+        return bool(self.rows["energy"].max(initial=0) < _SILENT_BELOW)
+
+    def blank(self, ranges: Iterable[Range]) -> "Frames":
+        """Gives a copy with nothing left of the frames that touch these ranges. The measured delays stay."""
+        rows = self.rows.copy()
+        rows[to_mask(ranges, self.hop, len(rows))] = np.zeros((), ROW)
+        return replace(self, rows=rows)
+
+
+def compute_hop(rate: int) -> int:
+    return round(rate * _FRAME_SECONDS)
+
+
+def pack(sides: Sequence[Frames]) -> bytes:
+    """Gives the frames as they are stored: for each side a header, its delays and its rows."""
+    parts = []
+    for side in sides:
+        copy_of = _NO_COPY if side.copy_of is None else side.copy_of
+        header = _HEADER.pack(side.version, side.rate, side.samples, side.channel, copy_of, len(side.delays))
+        delays = b"".join(_DELAY.pack(*delay) for delay in side.delays)
+        parts += [header, delays, side.rows.tobytes()]
+    return b"".join(parts)
+
+
+def unpack(data: bytes) -> list[Frames]:
+    """Reads what `pack` wrote. Frames of another version are refused."""
     sides = []
-    for index, channel in enumerate(channels):
-        original = copies.get(index, index)
-        sound = channel.audible.copy()
-        echo_times = np.zeros_like(sound)
-        delays: list[EchoDelay] = []
-        for source in originals:
-            if source != original:
-                found = paths[source, original]
-                sound &= echo.find_own_sound(channel, channels[source], found)
-                echo_times |= echo.find_echo_times(channels[source], found)
-                delays += _list_delays(source, found)
-        rows = scanners[index].rows
-        vad.mark_speech(rows, channel, sound, echo_times)
-        sides.append(Frames(rate, samples, rows, index, copies.get(index), tuple(delays)))
+    offset = 0
+    while offset < len(data):
+        _require_this_version(int.from_bytes(data[offset : offset + 2], "little"))
+        _, rate, samples, channel, copy_of, delay_count = _HEADER.unpack_from(data, offset)
+        delays_at = offset + _HEADER.size
+        rows_at = delays_at + delay_count * _DELAY.size
+        delays = tuple(EchoDelay(*values) for values in _DELAY.iter_unpack(data[delays_at:rows_at]))
+        rows = np.frombuffer(data, ROW, math.ceil(samples / compute_hop(rate)), rows_at)
+        sides.append(Frames(rate, samples, rows, channel, None if copy_of == _NO_COPY else copy_of, delays))
+        offset = rows_at + rows.nbytes
     return sides
 
 
-def speech_ranges(frames: Frames) -> list[Range]:
-    """Lists the ranges of this party's speech: what `net_seconds` counts."""
-    return to_ranges(frames.speech, frames.hop, frames.samples)
-
-
-class _Scanner:
-    """Takes one channel's samples in order, and keeps a few sums and WebRTC's decision for each frame.
-
-    With `for_echo` it keeps the whitened waveform too, which only a comparison with another channel needs.
-    """
-
-    def __init__(self, hop: int, full_scale: int, *, for_echo: bool) -> None:
-        self._hop = hop
-        self._full_scale = full_scale
-        self._for_echo = for_echo
-        self._detector = vad.VoiceDetector()
-        self._rows = bytearray()
-        self._whitened = bytearray()
-
-    @property
-    def rows(self) -> Rows:
-        return np.frombuffer(self._rows, ROW)
-
-    @property
-    def whitened(self) -> echo.Whitened:
-        return np.frombuffer(self._whitened, np.int8).reshape(-1, 2 * echo.STEPS)
-
-    def add(self, samples: Samples) -> None:
-        """Takes the next block. Only the last may end in the middle of a frame."""
-        missing = -len(samples) % self._hop
-        if missing:
-            samples = np.concatenate([samples, np.zeros(missing, np.int16)])
-        frames = samples.reshape(-1, self._hop)
-        values = frames.astype(np.float32)
-        rows = np.zeros(len(frames), ROW)
-        if frames.max() >= self._full_scale or frames.min() <= -self._full_scale:
-            rows["clipped"] = np.count_nonzero(np.abs(values) >= self._full_scale, axis=1)
-
-        means = sum_rows(values) / self._hop
-        dc_offset = round(float(np.sort(means)[len(means) // 2]))
-        if dc_offset:
-            values -= dc_offset
-            means -= dc_offset
-        squares = np.vecdot(values, values) / self._hop
-        energy = squares - means * means
-        energy[energy <= _ROUNDING_ERROR * squares] = 0
-        if missing:
-            energy[-1] = values[-1, :-missing].var()
-        rows["energy"] = energy
-
-        voiced = self._detector.find_voiced(frames, energy)
-        rows["voiced"][voiced] = True
-        magnitudes = np.abs(values[voiced])
-        if dc_offset:
-            magnitudes *= frames[voiced] != 0  # Digital silence stays zero.
-        _add_wada_sums(rows, voiced, magnitudes)
-        self._rows += rows.tobytes()
-        if self._for_echo:
-            self._whitened += echo.whiten(values).tobytes()
-
-
-def _scan(
-    blocks: Iterable[Samples], rate: int, full_scale: int
-) -> tuple[list[_Scanner], dict[int, int], int]:
-    """Gives a finished scanner for each channel, the earliest channel that each copy repeats, and the length."""
-    hop = compute_hop(rate)
-    scanners: list[_Scanner] = []
-    alike: list[tuple[int, int]] = []
-    samples = 0
-    for block in regroup(blocks, hop * min(_FRAMES_AT_A_TIME, _MOST_SAMPLES_AT_A_TIME // hop)):
-        columns = np.ascontiguousarray(block.reshape(len(block), -1).T)
-        if not scanners:
-            scanners = [_Scanner(hop, full_scale, for_echo=len(columns) > 1) for _ in columns]
-            alike = list(combinations(range(len(columns)), 2))
-        alike = [(first, second) for first, second in alike if _is_same(columns[first], columns[second])]
-        for scanner, column in zip(scanners, columns, strict=True):
-            scanner.add(column)
-        samples += len(block)
-    return scanners, {second: first for first, second in reversed(alike)}, samples
-
-
-def _add_wada_sums(rows: Rows, voiced: Indices, magnitudes: NDArray[np.float32]) -> None:
-    """Fills in what WADA needs of the voiced frames. Samples of 0 have no logarithm, and are not counted."""
-    rows["magnitudes"][voiced] = sum_rows(magnitudes)
-    rows["counted"][voiced] = magnitudes.shape[1]
-    if magnitudes.min(initial=1) == 0:
-        zeros = magnitudes == 0
-        rows["counted"][voiced] -= zeros.sum(axis=1, dtype=np.uint16)
-        magnitudes += zeros
-    rows["logs"][voiced] = sum_rows(np.log(magnitudes, out=magnitudes))
-
-
-def _is_same(first: Samples, second: Samples) -> bool:
-    """Tells whether two channels differ only by dither or a codec's rounding: by a step or two, or 40 dB down."""
-    signal = first.astype(np.float32)
-    difference = signal - second
-    signal_energy = np.einsum("i,i", signal, signal)
-    return bool(np.einsum("i,i", difference, difference) <= 2 * len(signal) + 1e-4 * signal_energy)
-
-
-def _list_delays(source: int, paths: Sequence[echo.EchoPath]) -> Iterator[EchoDelay]:
-    """Yields each delay of these paths, from well before it was first found until well after it was last."""
-    for delay in sorted({path.delay for path in paths}):
-        start = min(path.start for path in paths if path.delay == delay) - _DELAY_HOLDS
-        end = max(path.end for path in paths if path.delay == delay) + _DELAY_HOLDS
-        yield EchoDelay(source, delay, max(start, 0), end)
+def _require_this_version(version: int) -> None:
+    if version < VERSION:
+        raise CorpusError(
+            "This audio was analysed by an earlier forensic-corpus. A manager must run `corpus db upgrade`."
+        )
+    if version > VERSION:
+        raise Damaged(f"These frames are of version {version}, which needs a newer forensic-corpus.")

@@ -49,7 +49,7 @@ def sum_rows(values: NDArray[np.float32]) -> Powers:
     return sums
 
 
-def runs_with(mask: Mask, seeds: Mask) -> Mask:
+def keep_runs_with(mask: Mask, seeds: Mask) -> Mask:
     """Keeps only the runs of the mask that hold a seed."""
     run_numbers = np.cumsum(~mask)
     has_seed = np.zeros(len(mask) + 1, np.bool_)
@@ -78,7 +78,7 @@ def to_ranges(mask: Mask, hop: int, samples: int) -> list[Range]:
     return list(zip(edges[::2], edges[1::2], strict=True))
 
 
-def touched(ranges: Iterable[Range], hop: int, frames: int) -> Mask:
+def to_mask(ranges: Iterable[Range], hop: int, frames: int) -> Mask:
     """Marks the frames that have a sample in any of the ranges."""
     mask = np.zeros(frames, np.bool_)
     for start, end in ranges:

@@ -8,9 +8,9 @@ from functools import cache
 import numpy as np
 
 from corpus.arrays import Floats
-from corpus.audio.masks import Mask, spread, touched
-from corpus.audio.spans import Span, covered, total
-from corpus.audio.stored_frames import Frames
+from corpus.audio.frames import Frames
+from corpus.audio.masks import Mask, spread, to_mask
+from corpus.audio.spans import Span, merge_spans, total
 from corpus.audio.vad import WORD_GAP, measure_noise_floor
 
 _FEWEST_FRAMES = 10  # An SNR from less speech than this would be made up.
@@ -33,15 +33,15 @@ class Measures:
 def measure(frames: Frames, spans: Iterable[Span] = ()) -> Measures:
     """Measures a side. A frame that touches any span is left out, so zeros never count as a quiet line."""
     spans = list(spans)
-    outside = ~touched(covered(spans), frames.hop, len(frames.rows))
+    outside = ~to_mask(merge_spans(spans), frames.hop, len(frames.rows))
     speech = frames.speech & outside
     voiced = speech & frames.rows["voiced"]
     has_speech = np.count_nonzero(voiced) >= _FEWEST_FRAMES and not frames.silent
     samples_outside = _count_samples(frames, outside)
     return Measures(
         seconds=frames.samples / frames.rate,
-        zeroed_seconds=total(covered(spans, "anonymise")) / frames.rate,
-        excluded_seconds=total(covered(spans, "exclude")) / frames.rate,
+        zeroed_seconds=total(merge_spans(spans, "anonymise")) / frames.rate,
+        excluded_seconds=total(merge_spans(spans, "exclude")) / frames.rate,
         net_seconds=_count_samples(frames, speech) / frames.rate,
         snr_db=_measure_snr(frames, voiced, outside) if has_speech else None,
         wada_snr_db=_measure_wada_snr(frames, speech) if has_speech else None,

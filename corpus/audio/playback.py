@@ -19,8 +19,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from corpus.audio.decode import Samples
 from corpus.audio.spans import Range, subtract
-from corpus.audio.stream import Samples as Samples
 from corpus.errors import CorpusError
 
 Pull = Callable[[int], bytes]
@@ -140,7 +140,7 @@ class Playing:
         """Gives the source sample that sounds now, or that list_heard so long ago by the clock."""
         return self.cue.position(self.frame - round(seconds_ago * self.cue.rate))
 
-    def heard(self) -> list[Range]:
+    def list_heard(self) -> list[Range]:
         return self.cue.list_heard(self.frame)
 
     def take(self, frames: int) -> bytes:

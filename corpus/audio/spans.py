@@ -38,7 +38,7 @@ def support(ranges: Iterable[Range]) -> list[Range]:
     return merged
 
 
-def covered(spans: Iterable[Span], *kinds: SpanKind) -> list[Range]:
+def merge_spans(spans: Iterable[Span], *kinds: SpanKind) -> list[Range]:
     """Gives the support of the spans of these kinds, or of all when none is named."""
     return support(span.range for span in spans if not kinds or span.kind in kinds)
 

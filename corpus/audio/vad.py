@@ -8,9 +8,9 @@ import numpy as np
 from corpus.arrays import Indices
 from corpus.audio.decode import Samples
 from corpus.audio.echo import Channel, Whitened
-from corpus.audio.edit import rounded
-from corpus.audio.masks import Mask, Powers, bridge_gaps, drop_short_runs, runs_with, shift, spread
-from corpus.audio.stored_frames import Rows
+from corpus.audio.edit import round_samples
+from corpus.audio.frames import Rows
+from corpus.audio.masks import Mask, Powers, bridge_gaps, drop_short_runs, keep_runs_with, shift, spread
 
 WORD_GAP = 7
 """Silences this short lie within speech."""
@@ -99,7 +99,7 @@ def _to_narrowband(frames: Samples) -> Samples:
     import soxr
 
     samples = soxr.resample(frames.ravel().astype(np.float32), hop, _WEBRTC_HOP, quality="LQ")
-    return rounded(np.resize(samples, (len(frames), _WEBRTC_HOP)))
+    return round_samples(np.resize(samples, (len(frames), _WEBRTC_HOP)))
 
 
 def _find_speech(channel: Channel, voice: Mask, words: Mask) -> Mask:
@@ -116,7 +116,7 @@ def _find_speech(channel: Channel, voice: Mask, words: Mask) -> Mask:
     level = _measure_level(held[held > 0])
     vowels = held > _FAINTEST_VOWEL * level
     firm = bridge_gaps(words & (energy > _FAINTEST_CONSONANT * level), WORD_GAP)
-    speech = bridge_gaps(runs_with(firm, vowels), _PHRASE_GAP)
+    speech = bridge_gaps(keep_runs_with(firm, vowels), _PHRASE_GAP)
     under_noise = spread(speech, 0, 2) & ~channel.audible
     return words & (speech | under_noise)
 
@@ -143,4 +143,4 @@ def _find_tones(energy: Powers, sound: Mask) -> Mask:
     later = shift(pairs, -2)
     moving = np.maximum(pairs, later) > _STEADY * np.minimum(pairs, later)
     inside = ~spread(~sound, 3, 2)
-    return drop_short_runs(sound, _SHORTEST_TONE) & ~runs_with(sound, moving & inside)
+    return drop_short_runs(sound, _SHORTEST_TONE) & ~keep_runs_with(sound, moving & inside)

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from corpus.audio.echo import DECAY, LONGEST_DELAY
-from corpus.audio.masks import Mask, bridge_gaps, drop_short_runs, runs_with, spread, to_ranges, touched
-from corpus.audio.spans import Range, Span, covered, subtract, support
-from corpus.audio.stored_frames import EchoDelay, Frames
+from corpus.audio.frames import EchoDelay, Frames
+from corpus.audio.masks import Mask, bridge_gaps, drop_short_runs, keep_runs_with, spread, to_mask, to_ranges
+from corpus.audio.spans import Range, Span, merge_spans, subtract, support
 from corpus.audio.vad import WORD_GAP
 
 _ORDINARY_DELAY = 17  # Half a second. An echo this late is always allowed for, whether or not one was found.
@@ -30,12 +30,12 @@ class MarkedChannel:
 
     @property
     def names(self) -> list[Range]:
-        return covered(self.spans, "anonymise")
+        return merge_spans(self.spans, "anonymise")
 
 
 def gather_spans(own: Iterable[Span], of_call: Iterable[Span], echo: Iterable[Range] = ()) -> list[Span]:
     """Gives every span that bears on a channel: the call's anonymise spans, its own exclude spans, and `echo`."""
-    spans = [Span(start, end, "anonymise") for start, end in covered(of_call, "anonymise")]
+    spans = [Span(start, end, "anonymise") for start, end in merge_spans(of_call, "anonymise")]
     spans += [span for span in own if span.kind == "exclude"]
     spans += [Span(start, end, "echo") for start, end in echo]
     return sorted(spans)
@@ -54,15 +54,15 @@ def find_echo_of_party(
     own: MarkedChannel, other: MarkedChannel, call: Sequence[MarkedChannel]
 ) -> list[Range]:
     """Finds where the names that are spoken on `other` may echo in `own`."""
-    return name_echo_ranges(own.frames, other.frames, _find_names_spoken(other, call))
+    return extend_names_over_echo(own.frames, other.frames, _find_names_spoken(other, call))
 
 
-def echo_ranges(own: Frames, other: Frames) -> list[Range]:
+def find_possible_echo(own: Frames, other: Frames) -> list[Range]:
     """Finds where this channel may hold the other party's echo, and holds none of this party's words."""
     return to_ranges(_mask_possible_echo(own, other), own.hop, own.samples)
 
 
-def name_echo_ranges(own: Frames, other: Frames, names: Iterable[Range]) -> list[Range]:
+def extend_names_over_echo(own: Frames, other: Frames, names: Iterable[Range]) -> list[Range]:
     """Finds what must be zeroed on `own` for good, given the ranges in which a name was spoken on `other`.
 
     A brief echo, or one under this party's speech, can escape measurement. So everything goes for as long as any
@@ -97,7 +97,7 @@ def _find_names_spoken(channel: MarkedChannel, call: Sequence[MarkedChannel]) ->
     names = channel.names
     for other in call:
         if other is not channel and other.names:
-            marked = touched(other.names, frames.hop, len(frames.rows))
+            marked = to_mask(other.names, frames.hop, len(frames.rows))
             speaking_alone = frames.speech & ~other.frames.speech
             spoken = drop_short_runs(marked & speaking_alone, _SHORTEST_SYLLABLE)
             names += to_ranges(spoken, frames.hop, frames.samples)
@@ -131,5 +131,5 @@ def _mask_possible_echo(own: Frames, other: Frames) -> Mask:
 def _mask_own_words(own: Frames) -> Mask:
     """Marks what holds off the zeros: this party's words, and the faint sounds that they begin and end with."""
     words = own.rows["words"]
-    with_consonants = runs_with(bridge_gaps(own.sound, 2), words) & spread(words, WORD_GAP, WORD_GAP)
+    with_consonants = keep_runs_with(bridge_gaps(own.sound, 2), words) & spread(words, WORD_GAP, WORD_GAP)
     return spread(bridge_gaps(with_consonants, WORD_GAP), 2, 2)

@@ -135,7 +135,7 @@ def restore(
         with Corpus.open(partial, recovery) as corpus, corpus.write(Right.MANAGE) as tx:
             tx.sweep(older_than=0)
             restorer = _enrol_restorer(list_members(tx.connection, corpus.history), me, name, header)
-            memberships = dict(corpus.history.current.seats)
+            memberships = dict(corpus.history.current.memberships)
             del memberships[recovery.public.id]
             memberships[restorer.id] = save_member(tx.connection, restorer, me.public)
             sign_roster(tx, "restore", {"backup": header.id, "member": restorer.id}, memberships)
@@ -201,7 +201,7 @@ def _grant_recovery(corpus: Corpus, scratch: Path, backup_id: str) -> Identity:
     engine = database.sqlite_engine(scratch / database.SQLITE_FILE)
     with Corpus(scratch, settings, engine, me_without_pins) as copy, copy.write(Right.MANAGE) as tx:
         member = Member(recovery.public.id, f"recovery key {backup_id}", "manager")
-        memberships = dict(copy.history.current.seats)
+        memberships = dict(copy.history.current.memberships)
         memberships[member.id] = save_member(tx.connection, member, recovery.public)
         sign_roster(tx, "recovery key", {"backup": backup_id}, memberships)
     database.close_into_one_file(engine)

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from corpus.audio.edit import kept
-from corpus.audio.spans import covered
+from corpus.audio.edit import keep_ranges
+from corpus.audio.spans import merge_spans
 from corpus.errors import CorpusError, count
-from corpus.parallel import Progress, bounded_map, no_progress, processes
+from corpus.parallel import Progress, bounded_map, no_progress, start_processes
 from corpus.records import derived
 from corpus.records.attestation import find_tampered
-from corpus.records.holding import other_person_faults
+from corpus.records.holding import find_other_person_faults
 from corpus.records.recording import Recording, Side
 from corpus.records.recording_rows import load_recordings
 from corpus.records.repairs import list_pending
@@ -62,7 +62,7 @@ def check(
     corpus.require(Right.MANAGE)
     recording_faults: list[str] = []
     file_faults: dict[str, str] = {}
-    with corpus.read() as connection, processes() as executor:
+    with corpus.read() as connection, start_processes() as executor:
         hashes = derived.read_kept_hashes(connection)
         tasks = batches(_walk_recordings(corpus, connection, hashes, recording_faults), _FILES_A_TASK)
         results = bounded_map(partial(_prove_files, corpus.vault), tasks, executor, _TASKS_AHEAD)
@@ -71,7 +71,7 @@ def check(
             progress(min(done * _FILES_A_TASK, len(hashes)), len(hashes))
         faults = [
             *integrity.find_faults(connection, corpus.history, references),
-            *other_person_faults(corpus, connection),
+            *find_other_person_faults(corpus, connection),
             *recording_faults,
         ]
         pending = len(list_pending(connection))
@@ -149,9 +149,9 @@ def _find_file_fault(vault: Vault, file: _ExpectedFile) -> str | None:
         return "is missing"
     if file.released:
         recording, side = file.released
-        zeros = covered(list_released_spans(recording, side), "anonymise", "echo")
+        zeros = merge_spans(list_released_spans(recording, side), "anonymise", "echo")
         with open_released(vault, side) as audio:
-            sounding_blocks = sum(block.any() for block in kept(audio.blocks(), zeros))
+            sounding_blocks = sum(block.any() for block in keep_ranges(audio.blocks(), zeros))
         if sounding_blocks:
             return "has sound inside a span"
     elif file.ingested:

@@ -6,18 +6,17 @@ from functools import partial
 
 from corpus.audio.spans import support
 from corpus.errors import BadInput, Stale
-from corpus.parallel import Progress, bounded_map, no_progress, threads
+from corpus.parallel import Progress, bounded_map, no_progress, start_threads
 from corpus.records import removal
 from corpus.records.attestation import logged_change
 from corpus.records.calls import load_case_names
 from corpus.records.derived import Rewrite
-from corpus.records.holding import find_matches, find_pseudonyms, held_sides
+from corpus.records.holding import find_held_sides, find_matches, find_pseudonyms
 from corpus.records.recording import Recording
 from corpus.records.recording_rows import find_recordings_of, load_recordings
 from corpus.records.removal import ErasureKind
-from corpus.records.render import StoredAudio, render_recording, write_source
-from corpus.records.stored_audio import read_source_frames
-from corpus.records.zeroing import find_whole_echo
+from corpus.records.render import find_whole_echo, render_recording
+from corpus.records.stored_audio import StoredAudio, read_source_frames, write_source
 from corpus.store import log
 from corpus.store.corpus import Corpus, Transaction
 from corpus.store.database import Connection
@@ -85,7 +84,7 @@ def erase(corpus: Corpus, planned: Erasure, reason: str, progress: Progress = no
         scrub(corpus)
         return planned
     remainders = []
-    with threads() as executor:
+    with start_threads() as executor:
         render = partial(_render_remainder, corpus.vault, planned.sides)
         for remainder in bounded_map(render, planned.recordings, executor):
             remainders.append(remainder)
@@ -94,9 +93,9 @@ def erase(corpus: Corpus, planned: Erasure, reason: str, progress: Progress = no
         erasure = _plan(corpus, tx.connection, planned.kind, planned.id)
         if erasure.recordings != planned.recordings:
             raise Stale("Someone changed these sides meanwhile. Nothing was erased. Repeat the command.")
-        held_before = held_sides(tx.connection) - erasure.sides
+        held_before = find_held_sides(tx.connection) - erasure.sides
         _delete_rows(tx, erasure, remainders, reason)
-        freed = held_before - held_sides(tx.connection)
+        freed = held_before - find_held_sides(tx.connection)
     scrub(corpus)
     return replace(erasure, freed=tuple(sorted(freed)))
 
@@ -157,7 +156,7 @@ def _render_remainder(vault: Vault, gone: Container[str], old: Recording) -> Rew
         for other in erased:
             lost += find_whole_echo(old, side, other, frames)
         sides.append(replace(side, lost=tuple(support(lost))))
-    new, files = render_recording(vault, old, replace(new, sides=tuple(sides)))
+    new, files = render_recording(vault, (old, replace(new, sides=tuple(sides))))
     if old.has_source:
         names = [span.range for side in erased for span in side.spans if span.kind == "anonymise"]
         zeros = {side.id: support([*side.lost, *names]) for side in new.sides}

@@ -1,19 +1,19 @@
 """Looks a person up, keeps a speaker out of every export and queue, and decides on the sides held for them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable
 from typing import Literal
 
 from corpus.errors import BadInput, Problems, Stale
 from corpus.fields.conditions import Condition
 from corpus.records import holding
-from corpus.records.changes import Pair, save_changes
+from corpus.records.changes import save_edits
 from corpus.records.listings import Listing, list_sides
-from corpus.records.recording_rows import find_recordings_of, load_recordings, load_sides
+from corpus.records.recording_rows import load_sides
+from corpus.records.rules import Edit
 from corpus.records.speakers import find_restricted_speakers, find_sides_of, require_speakers
 from corpus.store.corpus import Corpus, Transaction
-from corpus.store.database import Connection, batches
+from corpus.store.database import batches
 from corpus.store.roster import Right
 
 IdentifierKind = Literal["number", "imei", "imsi"]
@@ -47,16 +47,10 @@ def restrict(corpus: Corpus, speaker: str, reason: str | None = None, restricted
     """
     action = holding.RESTRICTED if restricted else holding.LIFTED
     details = {"speaker": speaker}
-    theirs: set[str] = set()
-
-    def change_sides(connection: Connection) -> Iterator[Pair]:
-        nonlocal theirs
+    corpus.require(Right.MANAGE)
+    with corpus.read() as connection:
         require_speakers(corpus, connection, [speaker])
         theirs = set(find_sides_of(connection, [speaker]))
-        recording_ids = set(find_recordings_of(connection, theirs).values())
-        for old in load_recordings(corpus, connection, recording_ids).values():
-            sides = [replace(one, restricted=restricted) if one.id in theirs else one for one in old.sides]
-            yield old, replace(old, sides=tuple(sides))
 
     def change_speaker(tx: Transaction) -> None:
         if set(find_sides_of(tx.connection, [speaker])) != theirs:
@@ -66,7 +60,8 @@ def restrict(corpus: Corpus, speaker: str, reason: str | None = None, restricted
             tx.log(action, details, note=reason)
         holding.save_restriction(tx, speaker, restricted)
 
-    save_changes(corpus, action, change_sides, Right.MANAGE, change_speaker, details, reason)
+    edits = [Edit(side, restricted=restricted) for side in theirs]
+    save_edits(corpus, action, edits, in_transaction=change_speaker, details=details, note=reason)
     return len(theirs)
 
 

@@ -12,7 +12,7 @@ from corpus.parallel import Progress, no_progress
 from corpus.records import removal
 from corpus.records.attestation import logged_change
 from corpus.records.derived import Rewrite
-from corpus.records.holding import held_sides
+from corpus.records.holding import find_held_sides
 from corpus.records.recording_rows import find_recordings_of, load_recordings
 from corpus.records.removal import Sealing
 from corpus.store.corpus import Corpus, Transaction
@@ -55,17 +55,17 @@ def seal(corpus: Corpus, planned: Sealing, progress: Progress = no_progress) -> 
             _remove_unverified(tx, {side for side, state in states.items() if state != "verified"})
             removal.remove_sources_and_text(tx)
             _shift_dates(tx)
-        sign_roster(tx, "seal keys", {}, corpus.history.current.seats, seal=True)
+        sign_roster(tx, "seal keys", {}, corpus.history.current.memberships, seal=True)
     scrub(corpus)
 
 
 def _remove_unverified(tx: Transaction, unverified: set[str]) -> None:
     """Removes these sides, unless a restricted speaker's numbers would go with them and so end a hold."""
-    held_before = held_sides(tx.connection) - unverified
+    held_before = find_held_sides(tx.connection) - unverified
     for batch in batches(set(find_recordings_of(tx.connection, unverified).values())):
         recordings = load_recordings(tx.corpus, tx.connection, batch).values()
         removal.save_remainders(tx, [Rewrite(old, removal.drop_sides(old, unverified)) for old in recordings])
-    freed = held_before - held_sides(tx.connection)
+    freed = held_before - find_held_sides(tx.connection)
     if freed:
         raise Problems(
             "These sides may be a restricted speaker's, and sealing would destroy what holds them out of exports. "

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from corpus.audio.edit import side_by_side
-from corpus.audio.frames import Frames, analyse, pack
-from corpus.audio.masks import runs_with, spread, to_ranges, touched
-from corpus.audio.spans import Range, Span, covered, subtract, support
-from corpus.audio.stream import Audio, Samples
+from corpus.audio.analysis import analyse
+from corpus.audio.decode import Samples, get_full_scale
+from corpus.audio.edit import join_channels
+from corpus.audio.frames import Frames, pack
+from corpus.audio.masks import keep_runs_with, spread, to_mask, to_ranges
+from corpus.audio.spans import Range, Span, merge_spans, subtract, support
 from corpus.audio.vad import WORD_GAP
 from corpus.errors import BadInput, Damaged, Stale
 from corpus.parallel import Progress, map_in_processes, no_progress
@@ -20,10 +21,9 @@ from corpus.records.deliveries import discard_unkept
 from corpus.records.derived import Rewrite
 from corpus.records.recording import Recording, Side
 from corpus.records.recording_rows import load_recordings
-from corpus.records.render import StoredAudio, measure_side, write_releases, write_source
+from corpus.records.render import find_lasting_echo, find_unchecked_echo, measure_side
 from corpus.records.rules import tidy_spans
-from corpus.records.stored_audio import read_source_blocks
-from corpus.records.zeroing import find_lasting_echo, find_unchecked_echo
+from corpus.records.stored_audio import StoredAudio, read_source_blocks, write_releases, write_source
 from corpus.store import migrate
 from corpus.store.corpus import Corpus
 from corpus.store.database import batches
@@ -135,7 +135,7 @@ def _commit(corpus: Corpus, done: Sequence[_Repair]) -> None:
 def _reanalyse(vault: Vault, old: Recording) -> _Repair:
     """Judges speech and echo again, from the source or else the anonymised audio. What was zero stays zero."""
     audio = StoredAudio(vault, old)
-    channels = analyse(_read_channels(audio), old.rate, _find_full_scale(old))
+    channels = analyse(_read_channels(audio), old.rate, get_full_scale(old.codec))
     frames = {side.id: channels[side.index] for side in old.sides}
 
     alone = [side.id for side in old.sides if _has_lost_other_party(old, side)]
@@ -167,12 +167,7 @@ def _read_channels(audio: StoredAudio) -> Iterable[Samples]:
         return read_source_blocks(audio.vault, recording)
     indices = [side.index for side in recording.sides]
     left = dict(zip(indices, audio.blocks(recording.sides), strict=True))
-    return side_by_side([left.get(index, ()) for index in range(recording.channels)])
-
-
-def _find_full_scale(recording: Recording) -> int:
-    """Finds the lowest of the codecs' full scales. A call that came as several files joins them by "+"."""
-    return min(Audio(codec, recording.rate, 1, iter(())).full_scale for codec in recording.codec.split("+"))
+    return join_channels([left.get(index, ()) for index in range(recording.channels)])
 
 
 def _has_lost_other_party(recording: Recording, side: Side) -> bool:
@@ -184,7 +179,7 @@ def _lose_echo(recording: Recording, side: Side, frames: Frames) -> Side:
     """Adds to the side's lost echo whatever may be a late echo of a party whose channel is gone."""
     lost = [*side.lost, *_find_faint_sound(frames, recording.destroyed_echo(side))]
     longest_echo = round(_LONGEST_ECHO_SECONDS * recording.rate)
-    for start, end in covered(side.spans, "anonymise"):
+    for start, end in merge_spans(side.spans, "anonymise"):
         # That party's spans became this side's, and were zeroed in its samples.
         if _has_digital_silence(frames, (start, end)):
             lost.append((start, min(end + longest_echo, recording.samples)))
@@ -194,7 +189,7 @@ def _lose_echo(recording: Recording, side: Side, frames: Frames) -> Side:
 
 
 def _has_digital_silence(frames: Frames, span: Range) -> bool:
-    return not frames.rows["energy"][touched([span], frames.hop, len(frames.rows))].all()
+    return not frames.rows["energy"][to_mask([span], frames.hop, len(frames.rows))].all()
 
 
 def _find_faint_sound(frames: Frames, known_echo: Iterable[Range]) -> list[Range]:
@@ -208,8 +203,8 @@ def _find_faint_sound(frames: Frames, known_echo: Iterable[Range]) -> list[Range
     loud = np.percentile(energy[frames.speech], _LOUD_PERCENTILE)
     own_voice = spread(energy > loud * 10 ** (_OWN_VOICE_DB / 10), WORD_GAP, WORD_GAP)
     reach = round(_LONGEST_ECHO_SECONDS * frames.rate / frames.hop)
-    after_echo = spread(touched(known_echo, frames.hop, len(energy)), 0, reach)
-    faint = runs_with(~own_voice, after_echo) & spread(frames.sound, WORD_GAP, WORD_GAP)
+    after_echo = spread(to_mask(known_echo, frames.hop, len(energy)), 0, reach)
+    faint = keep_runs_with(~own_voice, after_echo) & spread(frames.sound, WORD_GAP, WORD_GAP)
     return to_ranges(faint, frames.hop, frames.samples)
 
 
@@ -224,9 +219,9 @@ def _find_interrupting_sound(frames: Frames, known_echo: Sequence[Range]) -> lis
         return []
     longest_echo = _LONGEST_ECHO_SECONDS * frames.rate
     cut_short = [(start, end) for start, end in known_echo if end - start < longest_echo]
-    just_after = spread(touched(cut_short, frames.hop, len(frames.rows)), 0, WORD_GAP)
+    just_after = spread(to_mask(cut_short, frames.hop, len(frames.rows)), 0, WORD_GAP)
     utterances = spread(frames.sound, WORD_GAP, WORD_GAP)
-    return to_ranges(runs_with(utterances, just_after), frames.hop, frames.samples)
+    return to_ranges(keep_runs_with(utterances, just_after), frames.hop, frames.samples)
 
 
 def _write_source(

@@ -15,13 +15,13 @@ import soundfile
 from numpy.typing import NDArray
 
 from corpus.arrays import Indices
+from corpus.audio.decode import Samples
 from corpus.audio.spans import Range
-from corpus.audio.stream import Samples
 from corpus.dataset.layout import SEGMENTS, audio_file
 from corpus.dataset.reader import Export, Role, round_to_samples
 from corpus.disk import make_folder, whole_file
 from corpus.errors import BadInput, Damaged
-from corpus.parallel import Progress, bounded_map, no_progress, workers
+from corpus.parallel import Progress, bounded_map, no_progress, start_workers
 
 CACHE = "cache"
 """The folder in an export that holds finished work. Deleting it loses only time."""
@@ -52,7 +52,7 @@ class ClipAudio:
 Work = Callable[[ClipAudio], NDArray[Any]]
 
 
-def all_clips(export: Export) -> list[str]:
+def list_clips(export: Export) -> list[str]:
     """Lists each clip once, though replicates of the calibration subset may share some."""
     return list(dict.fromkeys(clip for subset in export.subsets for clip in export.clips(subset)))
 
@@ -75,7 +75,7 @@ def map_clips(
     and trusts the others only if that agrees. Workers only read, and only the clip's file.
     """
     export.require_audio()
-    names = all_clips(export) if clips is None else list(dict.fromkeys(clips))
+    names = list_clips(export) if clips is None else list(dict.fromkeys(clips))
     paths = {clip: export.audio_path(clip).absolute() for clip in names}
     hashes = {clip: export.manifest.files[audio_file(clip)] for clip in names}
     key_hash = hashlib.sha256(f"{key} {export.manifest.files[SEGMENTS]}".encode()).hexdigest()
@@ -91,7 +91,7 @@ def map_clips(
 
     make_folder(cache)
     progress(len(results), len(names))
-    with workers(scheduler, jobs) as (executor, ahead):
+    with start_workers(scheduler, jobs) as (executor, ahead):
         for clip, result in bounded_map(_run_task, map(make_task, to_recheck), executor):
             if not is_nearly_equal(result, results[clip]):
                 shutil.rmtree(cache)
@@ -115,7 +115,7 @@ class ClipIndex:
 
     def __init__(self, export: Export) -> None:
         self._export = export
-        self.clips = all_clips(export)
+        self.clips = list_clips(export)
         self._positions = {clip.casefold(): position for position, clip in enumerate(self.clips)}
 
     def find(self, texts: Iterable[str], role: Role | None = None) -> Indices:

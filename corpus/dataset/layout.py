@@ -54,7 +54,7 @@ def replicate_name(number: int) -> str:
     return "calibration" if number == 1 else f"calibration_{number}"
 
 
-def clip_names(sides: pa.Table) -> list[str]:
+def name_clips(sides: pa.Table) -> list[str]:
     """Names each row: by the side's id, with its role where the side has a row for each."""
     ids = sides["side"].to_pylist()
     rows_of_side = Counter(ids)

@@ -59,7 +59,7 @@ class Manifest(_Part):
     files: dict[Relative, Sha256] = Field(default={}, description="The SHA-256 of each file")
 
 
-def versions() -> dict[str, str]:
+def read_versions() -> dict[str, str]:
     """Gives the version of everything that decides a selection or a sample."""
     packages = ("forensic-corpus", "numpy", "pyarrow", "soxr")
     return {"python": python_version(), **{name: version(name) for name in packages}}
@@ -106,7 +106,7 @@ class TableDigest:
         return whole.hexdigest()
 
 
-def table_digest(names: Iterable[str], batches: Iterable[pa.RecordBatch]) -> str:
+def digest_table(names: Iterable[str], batches: Iterable[pa.RecordBatch]) -> str:
     """Takes the `TableDigest` of a whole table."""
     digest = TableDigest(names)
     for batch in batches:

@@ -19,7 +19,7 @@ from corpus.dataset.manifest import read_manifest
 from corpus.disk import file_sha256
 from corpus.errors import BadInput, Damaged, did_you_mean
 from corpus.fields.declarations import Fields
-from corpus.parallel import Progress, bounded_map, no_progress, threads
+from corpus.parallel import Progress, bounded_map, no_progress, start_threads
 
 Role = Literal["known", "questioned"]
 
@@ -63,7 +63,7 @@ class Export:
 
     def clips(self, subset: str) -> list[str]:
         """Names each row of `sides(subset)`."""
-        return layout.clip_names(self.sides(subset))
+        return layout.name_clips(self.sides(subset))
 
     def true_rates(self, role: Role) -> set[int]:
         """Gives the sample rates that this end's clips make use of: resampling upward adds no bandwidth."""
@@ -127,11 +127,11 @@ class Export:
         if not self.has_audio:
             raise BadInput(f"{self.folder} has no audio.", "Export again with --audio.")
 
-    def faults(self, progress: Progress = no_progress) -> list[str]:
+    def find_faults(self, progress: Progress = no_progress) -> list[str]:
         """Names each file that is not as the manifest says. Files added beside the export's own are no fault."""
         names = list(self.manifest.files)
         faults = []
-        with threads() as executor:
+        with start_threads() as executor:
             for done, fault in enumerate(bounded_map(self._find_fault, names, executor), 1):
                 if fault:
                     faults.append(fault)
@@ -187,3 +187,8 @@ def _find_rows(trials: pa.Table, sides: pa.Table, role: Role) -> Indices:
     ends = trials[f"{role}_side"]
     found = [pc.index_in(chunk.dictionary, ids).take(chunk.indices) for chunk in ends.chunks]
     return np.asarray(rows_in_role[pa.chunked_array(found, pa.int32()).to_numpy()])
+
+
+def hash_manifest(export: Export) -> str:
+    """Hashes the manifest, which lists the hash of every other file."""
+    return file_sha256(export.folder / layout.MANIFEST)

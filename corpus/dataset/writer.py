@@ -25,7 +25,7 @@ class ExportWriter:
         self._tables: dict[str, str] = {}
         self._files: dict[str, str] = {}
 
-    def path(self, name: str) -> Path:
+    def create_file(self, name: str) -> Path:
         """Creates an empty file, to be filled by other means. `finish` lists it."""
         folder = self.folder
         for part in name.split("/")[:-1]:  # never the folder itself, which may have been abandoned
@@ -33,23 +33,23 @@ class ExportWriter:
             folder.mkdir(FOLDER_MODE, exist_ok=True)
         return create_file(self.folder / name)
 
-    def hashed(self, name: str, sha256: str) -> None:
+    def note_hash(self, name: str, sha256: str) -> None:
         """Notes the hash of a file whose writer took it on the way, so that `finish` need not read the file."""
         self._files[name] = sha256
 
-    def text(self, name: str, text: str) -> None:
-        self.path(name).write_bytes(text.encode())
+    def write_text(self, name: str, text: str) -> None:
+        self.create_file(name).write_bytes(text.encode())
 
-    def table(self, name: str, table: pa.Table) -> None:
-        self.batches(name, table.schema, table.combine_chunks().to_batches(_ROWS_IN_GROUP))
+    def write_table(self, name: str, table: pa.Table) -> None:
+        self.write_batches(name, table.schema, table.combine_chunks().to_batches(_ROWS_IN_GROUP))
 
-    def batches(self, name: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
-        with self.stream(name, schema) as write:
+    def write_batches(self, name: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+        with self.open_table(name, schema) as write:
             for batch in batches:
                 write(batch)
 
     @contextmanager
-    def stream(self, name: str, schema: pa.Schema) -> Iterator[Callable[[pa.RecordBatch], None]]:
+    def open_table(self, name: str, schema: pa.Schema) -> Iterator[Callable[[pa.RecordBatch], None]]:
         """Gives a function that adds a batch to a Parquet table, as a row group.
 
         A batch is encoded while the caller makes the next. No thread starts before the first, so that whatever
@@ -66,14 +66,14 @@ class ExportWriter:
             encoding = encoder.submit(file.write_batch, batch)
 
         with (
-            pq.ParquetWriter(self.path(name), schema, **_PARQUET_OPTIONS) as file,
+            pq.ParquetWriter(self.create_file(name), schema, **_PARQUET_OPTIONS) as file,
             ThreadPoolExecutor(1) as encoder,
         ):
             yield write
             encoding.result()
         self._tables[name] = digest.hexdigest()
 
-    def listed(self, manifest: Manifest) -> Manifest:
+    def list_files(self, manifest: Manifest) -> Manifest:
         """Fills in the manifest's `files` and `tables` from what the folder holds."""
         paths = {
             path.relative_to(self.folder).as_posix(): path
@@ -88,6 +88,6 @@ class ExportWriter:
 
     def finish(self, manifest: Manifest) -> Manifest:
         """Lists the files in the manifest, and writes it."""
-        manifest = self.listed(manifest)
-        self.text(MANIFEST, manifest.model_dump_json(indent=2) + "\n")
+        manifest = self.list_files(manifest)
+        self.write_text(MANIFEST, manifest.model_dump_json(indent=2) + "\n")
         return manifest

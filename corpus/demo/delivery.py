@@ -11,10 +11,10 @@ import numpy as np
 import soundfile
 from numpy.random import Generator
 
-from corpus.audio.edit import rounded
+from corpus.audio.edit import round_samples
 from corpus.demo.voices import RATE, Sex, Signal, Voice, draw_voice, speak, vary_voice
 from corpus.disk import create_file, make_folder
-from corpus.parallel import Progress, bounded_map, processes
+from corpus.parallel import Progress, bounded_map, start_processes
 
 REGION = "GB"
 ZONE = "Europe/London"
@@ -65,7 +65,7 @@ def write_delivery(folder: Path, progress: Progress) -> None:
     make_folder(folder / "calls")
     calls = list(_plan_calls(folder / "calls"))
     sheets: dict[str, list[Row]] = {"calls": [], "labels": [], "spans": []}
-    with processes() as pool:
+    with start_processes() as pool:
         for done, rows in enumerate(bounded_map(_write_call, calls, pool), 1):
             for name, sheet in sheets.items():
                 sheet += rows[name]
@@ -107,7 +107,7 @@ def _write_call(call: _Call) -> dict[str, list[Row]]:
     noises = random.choice(list(_SNR_DB), 2, p=(0.4, 0.4, 0.2)).tolist()
     echo = np.roll(clean[:, ::-1], _ECHO_DELAY, axis=0) * random.choice([0, 0.04])
     hiss = random.normal(size=clean.shape) * [10 ** (-_SNR_DB[noise] / 20) for noise in noises]
-    soundfile.write(create_file(call.path), rounded(_SPEECH_RMS * (clean + echo + hiss)), RATE, "ALAW")
+    soundfile.write(create_file(call.path), round_samples(_SPEECH_RMS * (clean + echo + hiss)), RATE, "ALAW")
 
     row: Row = {
         "file": call.path.name,

@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from corpus.audio.decode import Samples
 from corpus.audio.edit import write_wav
 from corpus.audio.measures import Measures
-from corpus.audio.spans import Span, SpanKind, covered
-from corpus.audio.stream import Samples
+from corpus.audio.spans import Span, SpanKind, merge_spans
 from corpus.dataset import layout
 from corpus.disk import closed_to_others
 from corpus.errors import Damaged, Problems, count
@@ -34,7 +34,7 @@ from corpus.records.stored_audio import list_released_spans, open_released
 from corpus.store.corpus import Corpus
 from corpus.store.database import Connection, batches
 from corpus.store.vault import Vault
-from corpus.subsets.cuts import Cutting, needs_frames
+from corpus.subsets.clip_audio import Cutting, needs_frames
 from corpus.subsets.request import Cut
 from corpus.subsets.selection import Selection
 
@@ -116,7 +116,7 @@ class Contents:
 
     def make_side_table(self, subset: str, fields: Sequence[str], audio: bool) -> pa.Table:
         rows = self._rows[subset]
-        clips = [self.clips[name] for name in layout.clip_names(rows)]
+        clips = [self.clips[name] for name in layout.name_clips(rows)]
         columns: dict[str, object] = {name: rows[name] for name in _DESCRIPTION}
         columns["source_rate"] = pa.array([clip.rate for clip in clips], pa.int64())
         columns["rate"] = pa.array([clip.cut.rate or clip.rate for clip in clips], pa.int64())
@@ -133,7 +133,9 @@ class Contents:
         by_side = {clip.side.id: clip for clip in self.clips.values()}
         for side in self.sides:
             clip = by_side[side]
-            merged = [(start, end, kind) for kind in SPAN_KINDS for start, end in covered(clip.spans, kind)]
+            merged = [
+                (start, end, kind) for kind in SPAN_KINDS for start, end in merge_spans(clip.spans, kind)
+            ]
             for start, end, kind in sorted(merged):
                 yield side, kind, start / clip.rate, end / clip.rate
 
@@ -143,7 +145,7 @@ class Contents:
         cuts: dict[str, dict[str, Cut]] = defaultdict(dict)  # by side, and then by the clip's name
         for rows in self._rows.values():
             ends = zip(
-                layout.clip_names(rows), rows["side"].to_pylist(), rows["known"].to_pylist(), strict=True
+                layout.name_clips(rows), rows["side"].to_pylist(), rows["known"].to_pylist(), strict=True
             )
             for name, side, known in ends:
                 cuts[side][name] = known_cut if known else questioned_cut
@@ -197,7 +199,7 @@ def _make_clip(vault: Vault, folder: Path | None, with_segments: bool, clip: Cli
         with open_released(vault, clip.side) as released:
             cutting = replace(cutting, frames=released.frames)
             if folder:
-                blocks = cutting.blocks(released.blocks())
+                blocks = cutting.make_audio(released.blocks())
                 sha256 = _write_audio(folder / layout.audio_file(clip.name), blocks, cutting.out_rate)
     except Damaged as error:
         raise Damaged(f"Side {clip.side.id} cannot be exported. {error}") from None
@@ -217,9 +219,9 @@ def _write_audio(path: Path, blocks: Iterable[Samples], rate: int) -> str:
 
 def _list_segments(cutting: Cutting) -> list[Segment]:
     kinds = {"kept": cutting.kept, "speech": cutting.speech}
-    kinds |= {kind: covered(cutting.spans, kind) for kind in SPAN_KINDS}
+    kinds |= {kind: merge_spans(cutting.spans, kind) for kind in SPAN_KINDS}
     return [
         Segment(kind, start / cutting.rate, end / cutting.rate, source_start / cutting.rate)
         for kind, ranges in kinds.items()
-        for start, end, source_start in cutting.placed(ranges)
+        for start, end, source_start in cutting.place_in_clip(ranges)
     ]

@@ -17,7 +17,7 @@ from corpus.export.plan import (
 )
 from corpus.subsets.request import Request
 from corpus.subsets.trials import MIN_HOURS_APART
-from corpus.text import printable
+from corpus.text import escape_controls
 
 _REVIEWS = {
     "verified": "verified by a second listener",
@@ -175,4 +175,4 @@ def _format_cell(value: object) -> str:
 
 def _escape(text: str) -> str:
     """Keeps users' text from becoming a link, an image, HTML or a table's edge."""
-    return re.sub(r"[\\`*\[\]|&~]|<(?![ =])|(?<!\w)_|_(?!\w)", r"\\\g<0>", printable(text))
+    return re.sub(r"[\\`*\[\]|&~]|<(?![ =])|(?<!\w)_|_(?!\w)", r"\\\g<0>", escape_controls(text))

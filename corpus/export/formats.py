@@ -40,9 +40,9 @@ def convert_clip(writer: ExportWriter, clip: Clip, made: MadeClip, formats: set[
     if "textgrid" in formats and made.measures.seconds:
         lines = _make_textgrid(clip, made)
         text = "".join(f"{line} \n" if line else "\n" for line in lines)  # with Praat's own trailing spaces
-        writer.text(f"textgrid/{clip.name}.TextGrid", text)
+        writer.write_text(f"textgrid/{clip.name}.TextGrid", text)
     if "rttm" in formats:
-        writer.text(f"rttm/{clip.name}.rttm", "".join(_make_rttm(clip, made)))
+        writer.write_text(f"rttm/{clip.name}.rttm", "".join(_make_rttm(clip, made)))
 
 
 def convert_tables(writer: ExportWriter, manifest: Manifest, formats: set[str]) -> None:
@@ -109,7 +109,7 @@ def _read_batches(writer: ExportWriter, name: str) -> Iterator[pa.RecordBatch]:
 def _write_csv(writer: ExportWriter, name: str, batches: Iterator[pa.RecordBatch]) -> None:
     """Writes a table whose first batch is empty."""
     schema = next(batches).schema
-    with pyarrow.csv.CSVWriter(writer.path(name), schema) as file:
+    with pyarrow.csv.CSVWriter(writer.create_file(name), schema) as file:
         for batch in batches:
             columns = [_guard_cells(column, batch[column]) for column in schema.names]
             file.write_batch(pa.record_batch(columns, schema=schema))
@@ -128,7 +128,7 @@ def _make_lir_sides(writer: ExportWriter) -> Iterator[pa.RecordBatch]:
     yield pa.RecordBatch.from_pylist([], pa.schema(dict.fromkeys(names, pa.string())))
     for subset, role in _LIR_ROLES.items():
         sides = pq.read_table(writer.folder / layout.sides_file(subset))
-        clips = pa.array(layout.clip_names(sides), pa.string())
+        clips = pa.array(layout.name_clips(sides), pa.string())
         yield pa.record_batch([sides["speaker"].combine_chunks(), clips, pa.repeat(role, len(sides))], names)
 
 
@@ -150,7 +150,7 @@ def _make_lir_trials(writer: ExportWriter) -> Iterator[pa.RecordBatch]:
 def _write_kaldi(writer: ExportWriter, subset: str) -> None:
     """Writes a data folder. Kaldi wants each file sorted, and an utterance's id to begin with its speaker's."""
     sides = pq.read_table(writer.folder / layout.sides_file(subset))
-    named = zip(sides["speaker"].to_pylist(), layout.clip_names(sides), strict=True)
+    named = zip(sides["speaker"].to_pylist(), layout.name_clips(sides), strict=True)
     sides = sides.append_column("utterance", [[f"{speaker}-{clip}" for speaker, clip in named]])
     rows = sides.sort_by("utterance").to_pylist()
     utterances_of = defaultdict(list)
@@ -165,14 +165,16 @@ def _write_kaldi(writer: ExportWriter, subset: str) -> None:
     if all(row["sex"] in ("female", "male") for row in rows):
         files["spk2gender"] = {row["speaker"]: row["sex"][0] for row in rows}
     for name, lines in files.items():
-        writer.text(f"kaldi/{subset}/{name}", "".join(f"{key} {value}\n" for key, value in lines.items()))
+        writer.write_text(
+            f"kaldi/{subset}/{name}", "".join(f"{key} {value}\n" for key, value in lines.items())
+        )
     if subset != "reference":
         _write_kaldi_trials(writer, subset, sides)
 
 
 def _write_kaldi_trials(writer: ExportWriter, subset: str, sides: pa.Table) -> None:
     ends = {f"{role}_side": sides.filter(sides[role]) for role in ("known", "questioned")}
-    with writer.path(f"kaldi/{subset}/trials").open("wb") as file:
+    with writer.create_file(f"kaldi/{subset}/trials").open("wb") as file:
         for trials in _read_batches(writer, layout.trials_file(subset)):
             utterances = [
                 end["utterance"].take(pc.index_in(trials[id], end["side"])) for id, end in ends.items()

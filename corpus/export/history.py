@@ -10,7 +10,7 @@ from corpus.dataset.manifest import LogHead, Manifest
 from corpus.errors import Stale, count
 from corpus.records import exports
 from corpus.records.exports import BEGUN, WRITTEN, Particulars
-from corpus.records.holding import held_sides
+from corpus.records.holding import find_held_sides
 from corpus.records.repairs import find_zeroed
 from corpus.store.corpus import Corpus
 from corpus.store.database import Connection
@@ -124,7 +124,7 @@ def _require_unchanged(connection: Connection, planned_at: int, sides: Collectio
             "written. Repeat the command."
         )
     # A side can become held without being changed, by a restriction or a correction elsewhere.
-    held = held_sides(connection).intersection(sides)
+    held = find_held_sides(connection).intersection(sides)
     if held:
         raise Stale(
             f"While this export ran, {count(len(held), 'side')} of it turned out to be perhaps a restricted "

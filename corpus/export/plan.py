@@ -13,7 +13,7 @@ from corpus.dataset.layout import SUBSETS
 from corpus.errors import BadInput, Problems
 from corpus.fields.declarations import PSEUDONYMS, Field
 from corpus.records import exports
-from corpus.records.holding import held_sides
+from corpus.records.holding import find_held_sides
 from corpus.records.query import load_side_table
 from corpus.store.corpus import Corpus
 from corpus.store.database import Connection
@@ -145,7 +145,7 @@ def _count_corpus_costs(connection: Connection, releasable: pa.Table) -> list[Co
     every_side = exports.count_sides_and_speakers(connection)
     may_leave = len(releasable), pc.count_distinct(releasable["speaker"]).as_py()
     left = {"every side": every_side, _VERIFIED: may_leave}
-    if held_sides(connection):
+    if find_held_sides(connection):
         left[_VERIFIED] = exports.count_sides_and_speakers(connection, verified_and_unrestricted=True)
         left[_NOT_HELD] = may_leave
     costs = []

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from corpus.dataset import layout
-from corpus.dataset.manifest import Manifest, table_digest, versions
+from corpus.dataset.manifest import Manifest, digest_table, read_versions
 from corpus.dataset.reader import Export
 from corpus.errors import BadInput, CorpusError, count
 from corpus.export.contents import Contents
@@ -48,7 +48,7 @@ def reproduce(corpus: Corpus, out: Path, progress: Progress = no_progress) -> Re
         raise BadInput(
             f"{out} is a study's copy ({manifest.derived}). Name the export that it was made from."
         )
-    faults = export.faults(progress)
+    faults = export.find_faults(progress)
     with corpus.read() as connection:
         faults += _check_log(corpus, connection, manifest)
         causes = (*_list_changed_sides(connection, manifest), *_list_changed_setup(corpus, manifest))
@@ -64,7 +64,7 @@ def reproduce(corpus: Corpus, out: Path, progress: Progress = no_progress) -> Re
     differing = [
         name
         for name, schema, batches in contents.make_tables(fields, manifest.audio)
-        if table_digest(schema.names, batches) != manifest.tables.get(name)
+        if digest_table(schema.names, batches) != manifest.tables.get(name)
     ]
     differences = [f"{name} would differ." for name in differing]
     for subset in export.subsets:
@@ -119,7 +119,7 @@ def _list_changed_sides(connection: Connection, manifest: Manifest) -> Iterator[
 def _list_changed_setup(corpus: Corpus, manifest: Manifest) -> Iterator[str]:
     if list(corpus.fields) != manifest.fields:
         yield "The corpus's fields have changed."
-    for name, version in versions().items():
+    for name, version in read_versions().items():
         if manifest.versions.get(name) != version:
             yield f"{name} was {manifest.versions.get(name)}, and is {version}."
 
@@ -130,8 +130,8 @@ def _compare_sides(subset: str, then: pa.Table, now: pa.Table) -> Iterator[str]:
         for verb, ids in (("lose", old_ids - new_ids), ("gain", new_ids - old_ids)):
             if ids:
                 yield f"{subset} would {verb} {count(len(ids), column)}: {_name_some(sorted(ids))}."
-    old = dict(zip(layout.clip_names(then), then.to_pylist(), strict=True))
-    new = dict(zip(layout.clip_names(now), now.to_pylist(), strict=True))
+    old = dict(zip(layout.name_clips(then), then.to_pylist(), strict=True))
+    new = dict(zip(layout.name_clips(now), now.to_pylist(), strict=True))
     for column in then.column_names:
         if column in now.column_names:
             clips = [clip for clip in old if clip in new and old[clip][column] != new[clip][column]]

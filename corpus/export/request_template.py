@@ -17,7 +17,7 @@ from corpus.records.query import load_side_table
 from corpus.store.corpus import Corpus
 from corpus.store.roster import Right
 from corpus.subsets.request import ROLES
-from corpus.text import printable
+from corpus.text import escape_controls
 from corpus.validation.case import CaseFile, read_case
 
 SNR_MARGIN_DB = 5
@@ -130,7 +130,7 @@ def _suggest_condition(field: Field, table: pa.Table) -> list[str]:
         if len(commonest) > VALUES_SHOWN:
             summary += ", ..."
         example = tomlkit.string(commonest[0][0]).as_string()
-    first, *rest = textwrap.wrap(printable(summary), _REMARK_WIDTH)
+    first, *rest = textwrap.wrap(escape_controls(summary), _REMARK_WIDTH)
     return [_add_comment(f"# {field.name} = {example}", first), *(_add_comment("#", line) for line in rest)]
 
 

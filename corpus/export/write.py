@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from corpus.dataset import layout
-from corpus.dataset.manifest import LogHead, Manifest, versions
+from corpus.dataset.manifest import LogHead, Manifest, read_versions
 from corpus.dataset.writer import ExportWriter
 from corpus.disk import require_vacant, whole_folder
 from corpus.errors import BadInput, Problems
@@ -16,7 +16,7 @@ from corpus.export.history import log_begun, log_written
 from corpus.export.plan import Plan, make_plan_within
 from corpus.parallel import Progress, no_progress
 from corpus.records.exports import Particulars
-from corpus.records.holding import other_person_faults
+from corpus.records.holding import find_other_person_faults
 from corpus.store.corpus import Corpus
 from corpus.store.roster import Right
 from corpus.subsets.request import Source
@@ -47,7 +47,7 @@ def export(
     if out.resolve().is_relative_to(corpus.vault.folder.resolve()):
         raise BadInput(f"{out} is inside the vault, where nothing may lie unencrypted. Export elsewhere.")
     with corpus.read() as connection:
-        faults = list(other_person_faults(corpus, connection))
+        faults = list(find_other_person_faults(corpus, connection))
         if faults:
             raise Problems("The database was changed from outside. Nothing was exported.", faults)
         plan = make_plan_within(corpus, connection, source)
@@ -64,7 +64,7 @@ def export(
             log=LogHead(seq=0, hash=""),  # known only when all is written
             request=request,
             withheld=[f"{scope}.{key}" for scope in withheld for key in withheld[scope]],
-            versions=versions(),
+            versions=read_versions(),
             fields=list(plan.request.fields),
             subsets=dict(plan.selection.counts),
             audio=audio,
@@ -72,17 +72,17 @@ def export(
         writer = ExportWriter(folder)
         if audio:
             segments = _write_audio(writer, contents, formats, progress)
-            writer.batches(
+            writer.write_batches(
                 layout.SEGMENTS, layout.SEGMENTS_SCHEMA, to_batches(segments, layout.SEGMENTS_SCHEMA)
             )
         else:
             for clip, made in contents.make_clips(None, bool(formats & CLIP_FORMATS), progress):
                 convert_clip(writer, clip, made, formats)
         for name, schema, batches in contents.make_tables([field.name for field in manifest.fields], audio):
-            writer.batches(name, schema, batches)
+            writer.write_batches(name, schema, batches)
         convert_tables(writer, manifest, formats)
-        writer.text(layout.DATASHEET, make_datasheet(plan, contents, audio))
-        manifest = writer.listed(manifest)
+        writer.write_text(layout.DATASHEET, make_datasheet(plan, contents, audio))
+        manifest = writer.list_files(manifest)
         head = log_written(corpus, plan.planned_at, contents.sides, manifest)
         return Written(plan, writer.finish(manifest.model_copy(update={"log": head})))
 
@@ -104,7 +104,7 @@ def _write_audio(
     (writer.folder / "audio").mkdir()
     for clip, made in contents.make_clips(writer.folder, with_segments=True, progress=progress):
         assert made.sha256 is not None
-        writer.hashed(layout.audio_file(clip.name), made.sha256)
+        writer.note_hash(layout.audio_file(clip.name), made.sha256)
         convert_clip(writer, clip, made, formats)
         for segment in made.segments:
             yield clip.name, *segment

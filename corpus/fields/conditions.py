@@ -76,7 +76,7 @@ def parse_condition(text: str, fields: Fields) -> Condition:
     return _make_condition(fields.column(name), sign, texts, fields.zone)
 
 
-def conditions_from(table: Mapping[str, object], fields: Fields) -> tuple[Condition, ...]:
+def parse_condition_table(table: Mapping[str, object], fields: Fields) -> tuple[Condition, ...]:
     """Parses a request's table, which gives each field a value, a list, `{ min, max, not }`, or "" for none."""
     conditions = []
     for name, wanted in table.items():

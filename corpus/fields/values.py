@@ -55,14 +55,14 @@ def parse_language(text: str) -> str:
     return "+".join(sorted(codes))
 
 
-def plain(text: str) -> str:
+def fold_spelling(text: str) -> str:
     """Removes the differences of case and spacing that mean nothing."""
     return " ".join(text.replace("_", " ").casefold().split())
 
 
 def _parse_choice(field: Field, text: str) -> str:
-    typed = plain(text)
-    values = {plain(value): value for value in field.values}
+    typed = fold_spelling(text)
+    values = {fold_spelling(value): value for value in field.values}
     for spelling in (typed, typed.replace("-", " "), typed.removesuffix(".0")):
         if spelling in values:
             return values[spelling]

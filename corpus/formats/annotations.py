@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from corpus.errors import BadInput, Problems, count
-from corpus.formats.annotation_tiers import MAX_ANNOTATION_BYTES, Tier, parse_tiers
+from corpus.formats.annotation_parsers import MAX_ANNOTATION_BYTES, Tier, parse_tiers
 from corpus.formats.cells import MAX_SECONDS, SPAN_COLUMNS, parse_channel
 from corpus.formats.tables import (
     AS_SAVED,

@@ -147,7 +147,7 @@ def parse_clock(text: str) -> time:
     raise BadInput(f'"{text}" is not a time of day. Write it as 13:05:16.')
 
 
-def instants(moment: datetime, zone: tzinfo) -> tuple[datetime, ...]:
+def find_instants(moment: datetime, zone: tzinfo) -> tuple[datetime, ...]:
     """Gives what a time can mean, in UTC: nothing in the hour that clocks skip, two in the hour they repeat."""
     if moment.tzinfo:
         return (moment.astimezone(UTC),)

@@ -11,8 +11,8 @@ from pydantic import Field as Described
 
 from corpus.errors import BadInput, Problems
 from corpus.fields.declarations import DESCRIPTION, MEASURES, Field, Fields, Owner
-from corpus.fields.values import parse_value, plain
-from corpus.formats.toml import parse_toml, read_toml, validated
+from corpus.fields.values import fold_spelling, parse_value
+from corpus.formats.toml import parse_toml, read_toml, validate_model
 
 MAX_FIELDS = 200
 
@@ -36,7 +36,7 @@ class Declaration(BaseModel):
     @field_validator("type", mode="before")
     @classmethod
     def _accept_any_case(cls, value: object) -> object:
-        return plain(value) if isinstance(value, str) else value
+        return fold_spelling(value) if isinstance(value, str) else value
 
 
 class FieldsFile(BaseModel):
@@ -65,14 +65,14 @@ def read_fields(path: Path) -> Fields:
 
 
 def _parse_fields(data: object, source: object) -> list[Field]:
-    file = validated(FieldsFile, data, source)
+    file = validate_model(FieldsFile, data, source)
     owners: dict[Owner, dict[str, Declaration]] = {"speaker": file.speaker, "side": file.side}
     fields: dict[str, Field] = {}
     problems = []
     for owner, declarations in owners.items():
         for name, declaration in declarations.items():
             try:
-                field = _make_field(re.sub("[- ]", "_", plain(name)), owner, declaration)
+                field = _make_field(re.sub("[- ]", "_", fold_spelling(name)), owner, declaration)
                 if field.name in fields:
                     raise BadInput("this name is declared twice.")
                 fields[field.name] = field
@@ -95,7 +95,7 @@ def _make_field(name: str, owner: Owner, declared: Declaration) -> Field:
         raise BadInput("this must stay a {} field of type {}.".format(*REQUIRED[name]))
     if (declared.type == "choice") != bool(values):
         raise BadInput("a choice needs `values`, and no other type takes them.")
-    if len({plain(value) for value in values}) < len(values):
+    if len({fold_spelling(value) for value in values}) < len(values):
         raise BadInput("two values differ only in case or spacing.")
     if any(not value or "," in value or not value.isprintable() for value in values):
         raise BadInput("a value is printable text without a comma, since commas separate values in --where.")

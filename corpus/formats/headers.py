@@ -13,7 +13,7 @@ from corpus.formats.cells import NOTHING, is_number
 from corpus.formats.text_files import decode, read_bytes
 
 if TYPE_CHECKING:
-    from corpus.formats.grid import Grid
+    from corpus.formats.table_parsers import Grid
 
 Columns = Mapping[str, Iterable[str]] | Iterable[str]
 """The names of the columns that a caller knows, perhaps each with other headers that mean the same."""

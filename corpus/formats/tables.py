@@ -16,12 +16,12 @@ from corpus.formats.cells import MAX_SECONDS, Notation, as_words, is_nothing, pa
 from corpus.formats.dates import DateOrder
 from corpus.formats.headers import Columns, Layout, Vocabulary, find_layout, header_key
 from corpus.formats.text_files import check_shape, decode, read_bytes
-from corpus.text import printable
+from corpus.text import escape_controls
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from corpus.formats.grid import Body, Column, Grid
+    from corpus.formats.table_parsers import Body, Column, Grid
 
 Parsed = TypeVar("Parsed")
 Key = str | int
@@ -273,7 +273,9 @@ class Faults:
             found = sorted(indexes & wanted)
             named = found[:at_most]
             more = f" and {len(found) - len(named):,} more" if len(named) < len(found) else ""
-            lines += [(first, printable(f"{place}{more}: {message}")) for first, place in self._locate(named)]
+            lines += [
+                (first, escape_controls(f"{place}{more}: {message}")) for first, place in self._locate(named)
+            ]
         return [line for _, line in sorted(lines, key=lambda line: line[0])]
 
 
@@ -292,7 +294,7 @@ def _spell_runs(numbers: Iterable[int]) -> Iterator[str]:
 
 def _parse_grids(name: str, data: bytes, options: SheetOptions) -> "list[Grid]":
     # This loads Arrow, which a command needs only once it is given a sheet.
-    from corpus.formats.grid import parse_delimited, parse_parquet, parse_workbook
+    from corpus.formats.table_parsers import parse_delimited, parse_parquet, parse_workbook
 
     if data.startswith(_PARQUET):
         return [parse_parquet(name, data)]

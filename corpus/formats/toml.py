@@ -48,7 +48,7 @@ def parse_toml(text: str, source: object) -> dict[str, Any]:
         raise BadInput(f"{source} is nested too deeply.") from None
 
 
-def validated(model: type[Model], data: object, source: object) -> Model:
+def validate_model(model: type[Model], data: object, source: object) -> Model:
     """Fills a model from a file's data, or refuses the file with every key that is wrong."""
     from pydantic import ValidationError
 

@@ -10,8 +10,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from corpus.errors import BadInput
-from corpus.formats.dates import DateColumn, DateOrder, instants, parse_clock
-from corpus.formats.grid import as_numpy
+from corpus.formats.dates import DateColumn, DateOrder, find_instants, parse_clock
+from corpus.formats.table_parsers import as_numpy
 from corpus.formats.tables import Sheet
 from corpus.records.calls import DURATION_TOLERANCE
 
@@ -72,7 +72,7 @@ def _convert_row(
     start: datetime, end: Moment, duration: float | None, zone: ZoneInfo
 ) -> tuple[int, float | None]:
     """Gives a call's start and duration. In the hour that the clocks repeat, its end may tell which start it was."""
-    starts = instants(start, zone)
+    starts = find_instants(start, zone)
     if not starts:
         raise BadInput(
             f"start {start} never was in {zone}: the clocks went forward. Add its offset, as in {start}+00:00."
@@ -80,7 +80,7 @@ def _convert_row(
     if end is not None and (duration is None or len(starts) > 1):
         end = _add_end_date(start, end)
         pairs = [
-            (began, (ended - began).total_seconds()) for began in starts for ended in instants(end, zone)
+            (began, (ended - began).total_seconds()) for began in starts for ended in find_instants(end, zone)
         ]
         possible = [(began, length) for began, length in pairs if length >= 0]
         if not possible:

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from corpus.audio.decode import open_audio
-from corpus.audio.stream import NotAudio
+from corpus.audio.decode import NotAudio, open_audio
 from corpus.errors import BadInput, count
 from corpus.store.settings import FILE as CORPUS_FILE
 

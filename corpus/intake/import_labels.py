@@ -9,17 +9,15 @@ from pathlib import Path
 
 from corpus.errors import BadInput, Stale, count
 from corpus.fields.declarations import Field, Value
-from corpus.fields.values import plain
+from corpus.fields.values import fold_spelling
 from corpus.formats.cells import LABEL_COLUMNS, as_words, is_nothing, parse_channel
 from corpus.formats.tables import AS_SAVED, Faults, Sheet, SheetOptions, missing_column, read_sheet
 from corpus.intake.importing import AS_USUAL, Imported, ImportOptions, ImportRun
 from corpus.intake.matching import SideFinder
 from corpus.parallel import Progress, no_progress
-from corpus.records.calls import remove_speakers_without_sides
-from corpus.records.changes import Edit
 from corpus.records.labels import to_stored_value
 from corpus.records.recording import Recording, Side
-from corpus.records.rules import find_missing_labels, find_newly_shared_speakers
+from corpus.records.rules import Edit, find_missing_labels, find_newly_shared_speakers
 from corpus.records.speakers import (
     MAX_NAME,
     NewSpeaker,
@@ -28,10 +26,11 @@ from corpus.records.speakers import (
     label_speakers,
     load_speaker_labels,
     load_speaker_names,
+    remove_speakers_without_sides,
 )
 from corpus.store.corpus import Corpus, Transaction
 from corpus.store.database import Connection
-from corpus.text import Verbatim, name_key, readings
+from corpus.text import Verbatim, list_readings, name_key
 
 Labels = dict[str, Value]
 
@@ -151,7 +150,7 @@ class _Speakers:
         names = {name.speaker: name.text for name in reversed(known)}
         # A listing may show a speaker by their name in another case, and a spreadsheet may respell it.
         own_names = {
-            (name.speaker, name_key(as_words(text))) for name in known for text in readings(name.text)
+            (name.speaker, name_key(as_words(text))) for name in known for text in list_readings(name.text)
         }
         own_names |= {(name.speaker, name_key(name.text)) for name in known}
 
@@ -273,7 +272,7 @@ def _parse_fields(corpus: Corpus, sheet: Sheet, fields: Sequence[Field]) -> dict
 
 def _parse_label(corpus: Corpus, field: Field, text: str) -> Value | None:
     # R writes NA for a missing value, and na is the code of Nauruan.
-    if is_nothing(text) and plain(text) not in map(plain, field.values):
+    if is_nothing(text) and fold_spelling(text) not in map(fold_spelling, field.values):
         return None
     return to_stored_value(corpus, field, text)
 
@@ -295,7 +294,7 @@ def _read_side_labels(
                 continue
             old = _read_stored_label(corpus, side, name)
             # A listing that is imported again has a code's hash, and may spell text in another way.
-            if old != value and isinstance(old, str) and texts[index] in readings(old):
+            if old != value and isinstance(old, str) and texts[index] in list_readings(old):
                 value = old
             first = first_rows[side.id]
             if given[first].setdefault(name, value) != value:

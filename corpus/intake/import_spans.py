@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from corpus.audio.spans import Range, Span, SpanKind, covered, subtract, support, to_samples
+from corpus.audio.spans import Range, Span, SpanKind, merge_spans, subtract, support, to_samples
 from corpus.errors import BadInput, count
 from corpus.formats.annotations import AS_NAMED, Choice, Mark, SpanFile, read_span_file
 from corpus.formats.tables import AS_SAVED, SheetOptions
@@ -13,9 +13,9 @@ from corpus.intake.discovery import find_span_files
 from corpus.intake.importing import AS_USUAL, Imported, ImportOptions, ImportRun
 from corpus.intake.matching import Address, SideFinder, attempt
 from corpus.parallel import Progress, no_progress
-from corpus.records.changes import Edit
 from corpus.records.deliveries import OriginalFile
 from corpus.records.recording import Recording, Side
+from corpus.records.rules import Edit
 from corpus.store.corpus import Corpus
 
 _ROUNDING = 0.01  # seconds: the end of the audio, written with two decimals, may lie this far past it
@@ -177,7 +177,7 @@ class _NewSpans:
             spans = [span for span in side.spans if span.kind not in kinds]
             is_changed = False
             for kind in kinds:
-                old = covered(side.spans, kind)
+                old = merge_spans(side.spans, kind)
                 new = support(self._ranges[side.id, kind])
                 if self._run.options.replace:
                     self._note_removed(side, kind, subtract(old, new))

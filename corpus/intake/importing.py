@@ -8,8 +8,9 @@ from corpus.errors import BadInput, Problems, count
 from corpus.formats.tables import Faults
 from corpus.intake.matching import NoSuchFile
 from corpus.parallel import Progress, no_progress
-from corpus.records.changes import Edit, preview_edits, save_edits
+from corpus.records.changes import preview_edits, save_edits
 from corpus.records.recording import Recording
+from corpus.records.rules import Edit
 from corpus.store.corpus import Corpus, Transaction
 from corpus.store.roster import Right
 

@@ -14,7 +14,7 @@ from corpus.errors import BadInput, CorpusError, count
 from corpus.formats.tables import AS_SAVED, SheetOptions
 from corpus.intake.discovery import Found, find_audio_files
 from corpus.intake.storing import DeliveredFile, identify_file, store_audio
-from corpus.parallel import Progress, bounded_map, cores, no_progress, processes
+from corpus.parallel import Progress, bounded_map, count_cores, no_progress, start_processes
 from corpus.records.calls import CallDetails, ChannelA, describe_wrong_duration
 from corpus.records.deliveries import (
     KnownFile,
@@ -99,8 +99,8 @@ def ingest(
         total = len(found.files)
     with corpus.write(Right.MANAGE) as tx:
         tx.sweep()
-    workers = cores() + min(cores(), _MOST_SPARE_WORKERS)
-    with processes(min(total, workers)) as pool:
+    workers = count_cores() + min(count_cores(), _MOST_SPARE_WORKERS)
+    with start_processes(min(total, workers)) as pool:
         _Run(corpus, result, channel_a, progress, total).take_in(jobs, raw, pool)
     return result
 

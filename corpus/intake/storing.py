@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from corpus.audio.decode import RawFormat, open_audio
-from corpus.audio.edit import side_by_side
-from corpus.audio.frames import Frames, analyse, pack
+from corpus.audio.analysis import analyse
+from corpus.audio.decode import Audio, MaybeRaw, RawFormat, Samples, check_limits, open_audio
+from corpus.audio.edit import join_channels
+from corpus.audio.frames import Frames, pack
 from corpus.audio.measures import measure
-from corpus.audio.stream import Audio, MaybeRaw, Samples, check_limits
 from corpus.errors import BadInput
 from corpus.records.deliveries import NewAudio, NewOriginal
 from corpus.store.ids import channel_name
@@ -182,7 +182,7 @@ def _join_blocks(
                 yield block
 
     channels = {file.channel: read_channel(file, audio) for file, audio in zip(files, audios, strict=True)}
-    yield from side_by_side([channels.get(index, ()) for index in range(width)])
+    yield from join_channels([channels.get(index, ()) for index in range(width)])
     difference = (max(lengths.values()) - min(lengths.values())) / rate
     if difference > _LENGTH_TOLERANCE:
         notes.append(f"Its files differ by {difference:.1f} s in length, and were taken to start together.")

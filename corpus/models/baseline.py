@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.fft import dct, rfft
 
 from corpus.arrays import Floats, Indices
-from corpus.audio.edit import resampled
-from corpus.audio.stream import Samples
+from corpus.audio.decode import Samples
+from corpus.audio.edit import resample
 
 VERSION = 1
 
@@ -34,7 +34,7 @@ _SHRINKAGE = 0.3
 
 def measure_statistics(speech: Samples, rate: int) -> NDArray[np.float32]:
     """Gives a row for the side, one for the side with noise added, and one for each quarter of it."""
-    signal = np.concatenate(list(resampled([speech], rate, _RATE))).astype(np.float32)
+    signal = np.concatenate(list(resample([speech], rate, _RATE))).astype(np.float32)
     signal /= 32768
     noise = np.random.default_rng(0).standard_normal(len(signal), np.float32) * signal.std() * _ADDED_NOISE
     clean = _measure_cepstra(signal)

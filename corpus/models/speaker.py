@@ -13,8 +13,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from corpus.audio.edit import resampled
-from corpus.audio.stream import Samples
+from corpus.audio.decode import Samples
+from corpus.audio.edit import resample
 from corpus.disk import file_sha256
 from corpus.errors import BadInput, CorpusError
 from corpus.models import baseline
@@ -149,7 +149,7 @@ def _load_onnx(path: Path) -> Callable[[Samples, int], Any]:
 
     def run(speech: Samples, rate: int) -> Any:
         bank = kaldi.OnlineFbank(options)
-        for block in resampled([speech], rate, _ONNX_RATE):
+        for block in resample([speech], rate, _ONNX_RATE):
             bank.accept_waveform(_ONNX_RATE, block.tolist())
         bank.input_finished()
         features = np.array([bank.get_frame(index) for index in range(bank.num_frames_ready)], np.float32)

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 from sqlalchemy import Connection, func, select, update
 
-from corpus.audio.spans import covered
+from corpus.audio.spans import merge_spans
 from corpus.records.recording import Recording, Side
 from corpus.records.recording_rows import find_recordings_of, load_sides
 from corpus.store import log, tables
@@ -42,7 +42,7 @@ def digest_side(recording: Recording, side: Side, version: int = DIGEST_VERSION)
         return _hash(facts)
     # A name's echo is zeroed on the channels that it was not marked on, so it matters which one that was.
     facts.append(
-        [(one.channel, *name) for one in recording.sides for name in covered(one.spans, "anonymise")]
+        [(one.channel, *name) for one in recording.sides for name in merge_spans(one.spans, "anonymise")]
     )
     return f"{version}:{_hash(facts)}"
 

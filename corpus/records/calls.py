@@ -12,7 +12,7 @@ from corpus.records.attestation import logged_change
 from corpus.records.speakers import SpeakerName, add_names, load_speaker_names
 from corpus.store import tables
 from corpus.store.corpus import Corpus, Transaction
-from corpus.store.database import select_among, select_values
+from corpus.store.database import select_among
 from corpus.store.ids import new_number
 from corpus.store.roster import Right
 from corpus.text import name_key
@@ -160,16 +160,6 @@ def correct_calls(corpus: Corpus, corrections: Sequence[Correction]) -> list[str
             notes = _carry_names(tx, moves)
             _forget_old_cases(tx, {move.speaker for move in moves})
             return notes
-
-
-def remove_speakers_without_sides(corpus: Corpus, speakers: set[str]) -> None:
-    """Removes those of these speakers who have no side. No listing has them, so nobody could erase their name."""
-    with corpus.write(Right.MANAGE) as tx:
-        column = tables.sides.c.speaker
-        sideless = speakers.difference(select_values(tx.connection, column, column, speakers))
-        if sideless:
-            tx.delete(tables.speakers.c.id, sideless)
-            tx.log("speaker remove", {"speakers": len(sideless)})
 
 
 def _build_row(correction: Correction, cases: dict[str, int]) -> dict[str, object]:

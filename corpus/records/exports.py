@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, distinct, func, select
 
 from corpus.fields.declarations import Field
-from corpus.records.holding import held_sides, not_restricted
+from corpus.records.holding import find_held_sides, not_restricted
 from corpus.store import log, tables
 from corpus.store.corpus import Corpus, Transaction
 
@@ -99,7 +99,7 @@ def load_member_names(connection: Connection) -> dict[str, str]:
 
 def find_restrictions(connection: Connection) -> dict[str, bool]:
     """Tells for each side that exists whether its speaker is restricted or, since it is held, may be."""
-    held = held_sides(connection)
+    held = find_held_sides(connection)
     query = select(tables.sides.c.id, tables.speakers.c.restricted).outerjoin_from(
         tables.sides, tables.speakers
     )

@@ -75,7 +75,7 @@ def find_holds(connection: Connection) -> list[Hold]:
     return sorted(holds)
 
 
-def held_sides(connection: Connection) -> set[str]:
+def find_held_sides(connection: Connection) -> set[str]:
     return {hold.side for hold in find_holds(connection)}
 
 
@@ -134,7 +134,7 @@ def save_other_person(tx: Transaction, speaker: str, side_ids: Collection[str], 
         tx.insert(other_persons, rows)
 
 
-def other_person_faults(corpus: Corpus, connection: Connection) -> Iterator[str]:
+def find_other_person_faults(corpus: Corpus, connection: Connection) -> Iterator[str]:
     """Names each row of `other_persons` that no manager signed for in the log."""
     signed: set[tuple[str, str, int]] = set()
     for entry in log.read_entries(connection, tables.log.c.action == OTHER_PERSON):

@@ -16,7 +16,7 @@ from corpus.errors import BadInput, Damaged
 from corpus.fields.conditions import Condition
 from corpus.fields.declarations import STATES
 from corpus.records.deliveries import list_files
-from corpus.records.holding import held_sides
+from corpus.records.holding import find_held_sides
 from corpus.records.query import get_side_column, select_sides
 from corpus.records.recording import text_context
 from corpus.records.speakers import find_restricted_speakers, load_speaker_labels, load_speaker_names
@@ -76,7 +76,7 @@ def load_overview(corpus: Corpus) -> Overview:
         tallies = {name: Tally(*figures) for name, *figures in connection.execute(by_state)}
         backup = connection.scalar(select(func.max(tables.log.c.time)).where(tables.log.c.action == "backup"))
         roster = corpus.history.current
-        managers = [id for id in roster.seats if roster.allows(id, Right.MANAGE)]
+        managers = [id for id in roster.memberships if roster.allows(id, Right.MANAGE)]
         last_destruction = max(log.find_last_entry(connection, action) for action in ("erase", "seal keys"))
         return Overview(
             states={name: tallies.get(name, Tally()) for name in STATES},
@@ -85,10 +85,10 @@ def load_overview(corpus: Corpus) -> Overview:
             recordings=_count_rows(connection, tables.recordings),
             speakers=connection.execute(select(speakers)).scalar_one(),
             restricted_speakers=_count_rows(connection, tables.speakers, tables.speakers.c.restricted),
-            held_sides=len(held_sides(connection)),
+            held_sides=len(find_held_sides(connection)),
             silent_sides=_count_rows(connection, tables.sides, sides.silent),
             exports=_count_rows(connection, tables.exports),
-            members=len(roster.seats),
+            members=len(roster.memberships),
             last_backup=_parse_log_time(corpus, backup) if backup else None,
             one_key_no_backup=not backup and len(managers) < 2,
             unswept=last_destruction > log.find_last_entry(connection, "swept"),

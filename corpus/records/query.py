@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from sqlalchemy import ColumnElement, Connection, select
 
 from corpus.fields.conditions import Condition
-from corpus.records.holding import held_sides, is_among, not_restricted
+from corpus.records.holding import find_held_sides, is_among, not_restricted
 from corpus.records.labels import to_stored_condition
 from corpus.store import tables
 from corpus.store.corpus import Corpus
@@ -71,7 +71,7 @@ def load_side_table(
     """
     import pyarrow as pa
 
-    from corpus.fields.arrow import arrow_type
+    from corpus.fields.declarations import arrow_type
 
     if connection is None:
         with corpus.read() as connection:
@@ -80,7 +80,7 @@ def load_side_table(
     conditions = list(conditions)
     query = select_sides(corpus, conditions, names)
     if releasable:
-        held = is_among(held_sides(connection))
+        held = is_among(find_held_sides(connection))
         query = query.where(tables.sides.c.state == "verified", not_restricted(), ~held)
     if is_sqlite(connection) and not conditions:
         query = query.order_by(

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, delete, false, func, select, update
 
 from corpus.fields.conditions import Condition
-from corpus.records.holding import held_sides, is_among, not_restricted
+from corpus.records.holding import find_held_sides, is_among, not_restricted
 from corpus.records.query import select_sides
 from corpus.records.side_search import is_done
 from corpus.records.visits import WAITING, ClaimHolder, Stage
@@ -71,7 +71,7 @@ class WaitingSides:
         if stage == "verify" and not corpus.settings.solo:
             mine = select(side_annotators.c.side).where(side_annotators.c.member == corpus.me.id)
             self._own_work = sides.c.id.in_(mine)
-        self._held = is_among(held_sides(connection))
+        self._held = is_among(find_held_sides(connection))
         self._claimed = sides.c.id.in_(holder.select_others_claims())
         self._available = ~self._held & ~self._passed_away & ~self._own_work
         self._on_offer = self._available & ~self._claimed & (sides.c.id != (leaving_out or ""))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from corpus.audio.spans import Range, Span, covered, support
+from corpus.audio.spans import Range, Span, merge_spans, support
 from corpus.audio.zeroing import gather_spans
 from corpus.fields.declarations import Value
 from corpus.store.ids import channel_index
@@ -100,7 +100,7 @@ class Recording:
     @property
     def anonymised(self) -> list[Range]:
         """The anonymise spans of all channels, which are zeroed on every one."""
-        return covered((span for side in self.sides for span in side.spans), "anonymise")
+        return merge_spans((span for side in self.sides for span in side.spans), "anonymise")
 
     def side(self, id: str) -> Side:
         return next(side for side in self.sides if side.id == id)

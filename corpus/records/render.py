@@ -6,10 +6,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 
-from corpus.audio.frames import Frames, echo_ranges
+from corpus.audio.frames import Frames
 from corpus.audio.measures import measure
 from corpus.audio.spans import Range, Span, support
-from corpus.audio.zeroing import MarkedChannel, find_echo_of_names, find_echo_of_party
+from corpus.audio.zeroing import MarkedChannel, find_echo_of_names, find_echo_of_party, find_possible_echo
 from corpus.records.recording import Change, Recording, Side, pair_sides
 from corpus.records.stored_audio import StoredAudio, write_releases
 from corpus.store.vault import Vault, VaultFile
@@ -69,7 +69,7 @@ def find_unchecked_echo(recording: Recording, side: Side, frames: Mapping[str, F
     found = []
     for other in recording.others(side):
         if not other.releasable:
-            found += echo_ranges(frames[side.id], frames[other.id])
+            found += find_possible_echo(frames[side.id], frames[other.id])
     return support(found)
 
 
@@ -79,7 +79,7 @@ def find_whole_echo(
     """Finds all that must go from `side` when `other` is erased: the echo of their speech and of their names."""
     call = _mark_channels(recording, frames)
     names = find_echo_of_party(call[side.id], call[other.id], list(call.values()))
-    return support([*names, *echo_ranges(frames[side.id], frames[other.id])])
+    return support([*names, *find_possible_echo(frames[side.id], frames[other.id])])
 
 
 def _mark_channels(recording: Recording, frames: Mapping[str, Frames]) -> dict[str, MarkedChannel]:

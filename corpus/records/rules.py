@@ -6,7 +6,7 @@ from enum import Enum
 from itertools import combinations
 from typing import Literal
 
-from corpus.audio.spans import Span, SpanKind, covered, subtract
+from corpus.audio.spans import Span, SpanKind, merge_spans, subtract
 from corpus.errors import BadInput, NotAllowed, Stale
 from corpus.fields.declarations import Value
 from corpus.records.labels import overlay_labels
@@ -61,7 +61,9 @@ class EditContext:
     solo: bool
     sealed: bool
     restricted: Container[str] = ()  # speakers
-    first_pass: Container[str] = ()  # of the sides to approve, those that this member annotated on the first pass
+    first_pass: Container[
+        str
+    ] = ()  # of the sides to approve, those that this member annotated on the first pass
 
 
 @dataclass(frozen=True)
@@ -157,7 +159,7 @@ def tidy_spans(spans: Iterable[Span]) -> tuple[Span, ...]:
     """Puts spans as they are stored: in order, with those of one kind joined where they touch."""
     spans = list(spans)
     kinds: tuple[SpanKind, ...] = ("anonymise", "exclude")
-    return tuple(sorted(Span(start, end, kind) for kind in kinds for start, end in covered(spans, kind)))
+    return tuple(sorted(Span(start, end, kind) for kind in kinds for start, end in merge_spans(spans, kind)))
 
 
 def _change_content(old: Side, edit: Edit, samples: int, context: EditContext) -> Side:
@@ -267,14 +269,14 @@ def _redescribes(old: Side, new: Side) -> bool:
     """Tells whether the speaker, a label or an exclude span differs."""
     if (old.speaker, old.labels) != (new.speaker, new.labels):
         return True
-    return old.spans != new.spans and covered(old.spans, "exclude") != covered(new.spans, "exclude")
+    return old.spans != new.spans and merge_spans(old.spans, "exclude") != merge_spans(new.spans, "exclude")
 
 
 def _uncovers(old: Side, new: Side) -> bool:
     """Tells whether sound that was zeroed no longer is."""
     if old.spans == new.spans:
         return False
-    return bool(subtract(covered(old.spans, "anonymise"), covered(new.spans, "anonymise")))
+    return bool(subtract(merge_spans(old.spans, "anonymise"), merge_spans(new.spans, "anonymise")))
 
 
 def _sets_back(old: Side, new: Side) -> bool:

@@ -14,7 +14,7 @@ from corpus.fields.conditions import Condition, parse_condition
 from corpus.fields.declarations import Value
 from corpus.records.calls import load_case_names
 from corpus.records.deliveries import list_files
-from corpus.records.holding import held_sides, is_among, not_restricted
+from corpus.records.holding import find_held_sides, is_among, not_restricted
 from corpus.records.query import select_sides
 from corpus.records.recording import Side
 from corpus.records.speakers import load_speaker_names
@@ -85,7 +85,7 @@ class SideSearch:
         if word == "returned":
             return sides.c.returned
         if word == "held":
-            return is_among(held_sides(connection))
+            return is_among(find_held_sides(connection))
         if word in self._corpus.fields.columns["state"].values:
             return sides.c.state == word
         ids = sides.c.id, sides.c.recording, sides.c.speaker

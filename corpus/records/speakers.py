@@ -178,3 +178,13 @@ def _describe_for_log(ids: list[str]) -> dict[str, object]:
 
 def _name_context(id: str) -> str:
     return f"speaker name {id}"
+
+
+def remove_speakers_without_sides(corpus: Corpus, speakers: set[str]) -> None:
+    """Removes those of these speakers who have no side. No listing has them, so nobody could erase their name."""
+    with corpus.write(Right.MANAGE) as tx:
+        column = tables.sides.c.speaker
+        sideless = speakers.difference(select_values(tx.connection, column, column, speakers))
+        if sideless:
+            tx.delete(tables.speakers.c.id, sideless)
+            tx.log("speaker remove", {"speakers": len(sideless)})

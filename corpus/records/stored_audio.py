@@ -15,10 +15,10 @@ from typing import BinaryIO
 
 import numpy as np
 
-from corpus.audio.edit import zeroed
+from corpus.audio.decode import Samples
+from corpus.audio.edit import zero_ranges
 from corpus.audio.frames import Frames, pack, unpack
 from corpus.audio.spans import Range, Span, support
-from corpus.audio.stream import Samples
 from corpus.errors import Damaged, NotAllowed
 from corpus.records.recording import Recording, Release, Side
 from corpus.store.vault import Vault, VaultFile
@@ -75,7 +75,7 @@ class StoredAudio:
     def zero(self, zeros: Mapping[str, Sequence[Range]]) -> Iterator[tuple[Samples, ...]]:
         """Gives a block of each side in `zeros` at a time, with that side's ranges zeroed."""
         streams = self.blocks([self.recording.side(id) for id in zeros])
-        return zip(*map(zeroed, streams, zeros.values()), strict=True)
+        return zip(*map(zero_ranges, streams, zeros.values()), strict=True)
 
     def _read_released(self, side: Side) -> Iterator[Samples]:
         with open_released(self.vault, side) as released:
@@ -131,7 +131,7 @@ def write_releases(
     with ExitStack() as stack:
         writers = {id: stack.enter_context(audio.vault.writer("release")) for id in zeros}
         for id, writer in writers.items():
-            writer.write(pack_preamble(frames[id].blanked(zeros[id])))
+            writer.write(pack_preamble(frames[id].blank(zeros[id])))
         for blocks in audio.zero(zeros):
             for writer, block in zip(writers.values(), blocks, strict=True):
                 writer.write(np.ascontiguousarray(block, "<i2"))
@@ -161,7 +161,7 @@ def write_source(
                 block[:, index] = column
             writer.write(block)
     everything = [(0, recording.samples)]
-    blanked = [channel.blanked(by_channel.get(index, everything)) for index, channel in enumerate(frames)]
+    blanked = [channel.blank(by_channel.get(index, everything)) for index, channel in enumerate(frames)]
     files = [writer.stored, audio.vault.put("source", pack(blanked))]
     return replace(recording, originals=(), samples_object=files[0].id, frames_object=files[1].id), files
 

@@ -5,7 +5,6 @@ import platform
 import secrets
 import time
 from dataclasses import dataclass, field
-from struct import iter_unpack
 from typing import Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Select, delete, func, select
@@ -13,7 +12,7 @@ from sqlalchemy import ColumnElement, Connection, Select, delete, func, select
 from corpus.audio.spans import Range
 from corpus.errors import Stale
 from corpus.records.holding import not_restricted
-from corpus.records.recording_rows import pack_ranges
+from corpus.records.recording_rows import pack_ranges, unpack_ranges
 from corpus.store.corpus import Corpus, Transaction
 from corpus.store.tables import claims, members, sides, visits
 
@@ -100,7 +99,7 @@ def load_last_visit(
     if row is None:
         return None
     stored = row._asdict()
-    stored["heard"] = list(iter_unpack("<qq", row.heard))
+    stored["heard"] = unpack_ranges(row.heard)
     del stored["time"]
     return Visit(**stored)
 

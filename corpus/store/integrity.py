@@ -109,12 +109,14 @@ def _describe_gap(first: int, last: int) -> str:
 
 
 def _find_member_faults(connection: Connection, history: RosterHistory) -> Iterator[str]:
-    ever_signed = {id: membership for roster in history.rosters for id, membership in roster.seats.items()}
+    ever_signed = {
+        id: membership for roster in history.rosters for id, membership in roster.memberships.items()
+    }
     for row in connection.execute(select(tables.members)):
         signed = ever_signed.get(row.id)
         if signed is None:
             yield f'The member row "{row.name}" was not signed by a manager. It grants nothing: delete it.'
             continue
-        role = signed.role if row.id in history.current.seats else None
+        role = signed.role if row.id in history.current.memberships else None
         if (digest_name(row.name), row.role, row.key) != (signed.name, role, str(signed.key)):
             yield f'The member row "{row.name}" is not what a manager signed.'

@@ -40,7 +40,7 @@ class SchemaStatus:
     pending_repairs: int
 
 
-def alembic_config(connection: Connection) -> Config:
+def build_alembic_config(connection: Connection) -> Config:
     """Builds the settings with which Alembic runs our migrations on this connection."""
     config = Config(attributes={"connection": connection})
     options = {
@@ -61,7 +61,7 @@ def create_schema(connection: Connection, revision: str = "head") -> None:
         raise BadInput(
             "That database cannot hold every name and label. Make one with: createdb -E UTF8 -T template0"
         )
-    command.upgrade(alembic_config(connection), revision)
+    command.upgrade(build_alembic_config(connection), revision)
 
 
 def read_schema_status(folder: Path) -> SchemaStatus:
@@ -86,7 +86,7 @@ def upgrade_schema(folder: Path, identity: Identity | None = None) -> Path | Non
             copy_to_file(source, copy)
         before = _count_all_rows(tx.connection)
         try:
-            command.upgrade(alembic_config(tx.connection), "head")
+            command.upgrade(build_alembic_config(tx.connection), "head")
         except Exception as error:
             raise CorpusError(f"The upgrade failed, and nothing was changed: {error}") from error
         _require_intact(tx.connection, before)

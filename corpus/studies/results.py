@@ -94,9 +94,9 @@ def _write_text(path: Path, text: str) -> None:
 
 def _write_figure(path: Path, study: Study) -> None:
     """Draws the figure, with one legend for all the panels that have none of their own."""
-    from corpus.validation.report.style import figure, save  # so that `study listen` loads no matplotlib
+    from corpus.figures import open_figure, save_figure  # so that `study listen` loads no matplotlib
 
-    with figure() as drawing:
+    with open_figure() as drawing:
         study.draw(drawing)
         entries: dict[str, Any] = {}
         for axes in drawing.axes:
@@ -105,4 +105,4 @@ def _write_figure(path: Path, study: Study) -> None:
                 entries |= dict(zip(labels, handles, strict=True))
         if entries:
             drawing.legend(entries.values(), entries, loc="outside upper left", ncols=len(entries))
-        save(drawing, path)
+        save_figure(drawing, path)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from corpus.arrays import Floats
-from corpus.audio.edit import resampled
+from corpus.audio.edit import resample
 from corpus.audio.spans import Range
 from corpus.dataset.clips import ClipAudio
 from corpus.dataset.reader import Export
@@ -53,7 +53,7 @@ class Analysis:
             parts = [sound.samples[start:end] for start, end in ranges]
             joins = np.cumsum([0, *map(len, parts)]) / sound.rate
             if joins[-1] > _SHORTEST_PASSAGE_SECONDS:
-                samples = np.concatenate(list(resampled([np.concatenate(parts)], sound.rate, self.rate)))
+                samples = np.concatenate(list(resample([np.concatenate(parts)], sound.rate, self.rate)))
                 yield Passage(self, samples / FULL_SCALE, joins)
 
 

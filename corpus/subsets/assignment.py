@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from corpus.arrays import Flags, Indices
-from corpus.subsets.draws import drawn
+from corpus.subsets.draws import draw_numbers
 from corpus.subsets.eligibility import Eligibility, Slot
 
 UNASSIGNED = -1
@@ -63,7 +63,7 @@ def _assign(eligibility: Eligibility, slots: Sequence[Slot], allowed: Flags, *sa
     best = None
     for attempt in range(MAX_ATTEMPTS):
         seeds = (eligibility.request.file.seed, *salt, attempt)
-        draws = drawn(eligibility.sides.speaker_keys[candidates], *seeds)
+        draws = draw_numbers(eligibility.sides.speaker_keys[candidates], *seeds)
         order = candidates[np.argsort(draws, kind="stable")]
         groups = split_into_groups(order, eligibility.groups)
         if attempt == 0:
@@ -94,7 +94,7 @@ def _confine_groups(
     """
     vacancies = _count_vacancies(slots, sum(map(len, groups)))
     linked = sorted((group for group in groups if len(group) > 1), key=len, reverse=True)
-    fractions = drawn(np.arange(len(linked), dtype=np.uint64), *seeds, "homes") / 2.0**64
+    fractions = draw_numbers(np.arange(len(linked), dtype=np.uint64), *seeds, "homes") / 2.0**64
     confined = list(choices)
     first: list[int] = []
     last: list[int] = []

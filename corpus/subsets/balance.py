@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from corpus.arrays import Flags, Floats, Indices
 from corpus.subsets.assignment import UNASSIGNED
-from corpus.subsets.draws import shuffled
+from corpus.subsets.draws import draw_order
 from corpus.subsets.eligibility import Eligibility, Slot
 from corpus.subsets.request import ROLES, SIDES_PER_SPEAKER, Request
 from corpus.subsets.sides import MISSING, Sides, rank_within
@@ -255,7 +255,7 @@ def _find_movable_groups(eligibility: Eligibility, assignment: Indices, effects:
     _, first_members, group = np.unique(eligibility.groups[speakers], return_index=True, return_inverse=True)
     slot_of_group = assignment[speakers[first_members]]
     in_one_slot = np.bincount(group, assignment[speakers] != slot_of_group[group]) == 0
-    order = shuffled(len(first_members), eligibility.request.file.seed, "movable")
+    order = draw_order(len(first_members), eligibility.request.file.seed, "movable")
     movable = order[in_one_slot[order]][:MAX_MOVABLE]
     renumbered = np.full(len(first_members), MISSING)
     renumbered[movable] = np.arange(len(movable))
@@ -288,7 +288,7 @@ def _search(slots: list[Slot], groups: _Groups, gaps: Floats, seed: int) -> Indi
     best_step = 0
     least_cost = _compute_cost(gaps)
     rests_until = np.zeros(len(current), np.intp)
-    draws = shuffled(MAX_STEPS, seed, "search")[: STEPS_PER_GROUP * len(current)]
+    draws = draw_order(MAX_STEPS, seed, "search")[: STEPS_PER_GROUP * len(current)]
     for step, draw in enumerate(draws.tolist()):
         if np.abs(gaps).max(initial=0) < GOOD_ENOUGH * _ONE_DEVIATION:
             return current

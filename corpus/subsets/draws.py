@@ -11,20 +11,20 @@ from corpus.arrays import Indices
 Keys = NDArray[np.uint64]
 
 
-def id_keys(ids: pa.Array | pa.ChunkedArray) -> Keys:
+def to_keys(ids: pa.Array | pa.ChunkedArray) -> Keys:
     """Turns each id into a number to draw with."""
     return np.fromiter(map(zlib.crc32, ids.cast(pa.binary()).to_pylist()), np.uint64, len(ids))
 
 
-def drawn(keys: Keys, *seeds: object) -> Keys:
+def draw_numbers(keys: Keys, *seeds: object) -> Keys:
     """Draws a uniform 64-bit number for each key. Other seeds give other numbers."""
     salt = np.array([zlib.crc32(repr(seeds).encode())], np.uint64)
     return _mix(_mix(salt) + keys)
 
 
-def shuffled(count: int, *seeds: object) -> Indices:
+def draw_order(count: int, *seeds: object) -> Indices:
     """Draws an order for `count` things."""
-    return np.argsort(drawn(np.arange(count, dtype=np.uint64), *seeds), kind="stable")
+    return np.argsort(draw_numbers(np.arange(count, dtype=np.uint64), *seeds), kind="stable")
 
 
 def _mix(x: Keys) -> Keys:

@@ -9,7 +9,7 @@ from corpus.arrays import Flags, Indices
 from corpus.errors import BadInput, count
 from corpus.fields.conditions import Condition
 from corpus.fields.declarations import Value
-from corpus.subsets.draws import drawn
+from corpus.subsets.draws import draw_numbers
 from corpus.subsets.request import ROLES, Quota, Request
 from corpus.subsets.sides import MISSING, Sides, SubsetSides, rank_within
 from corpus.subsets.trials import PairRules
@@ -160,7 +160,7 @@ class Eligibility:
 
         by_halves = request.has_trials(subset) and request.file.trials.pairing == "halves"
         if by_halves or needs.max_sides:  # both take a speaker's first sides, so these are shuffled
-            draws = drawn(sides.keys[chosen.rows], request.file.seed, "sides")
+            draws = draw_numbers(sides.keys[chosen.rows], request.file.seed, "sides")
             chosen = chosen[np.lexsort((draws, sides.speaker[chosen.rows]))]
         if needs.min_sides:
             step = f"at least {count(needs.min_sides, 'side')}"

@@ -16,10 +16,10 @@ from pydantic import Field as Key
 from corpus.dataset.layout import SUBSETS
 from corpus.dataset.reader import Role
 from corpus.errors import BadInput, Problems, did_you_mean
-from corpus.fields.conditions import Condition, conditions_from
+from corpus.fields.conditions import Condition, parse_condition_table
 from corpus.fields.declarations import PSEUDONYMS, Field, Fields, Value
 from corpus.fields.values import parse_value
-from corpus.formats.toml import read_toml, validated
+from corpus.formats.toml import read_toml, validate_model
 
 Edit = Literal["edited", "full", "speech"]
 Pairing = Literal["all", "halves", "none"]
@@ -326,7 +326,7 @@ def read_request(source: Source, fields: Fields, find_code: FindCode | None = No
             raise BadInput(f"{source} is empty. `corpus request new` writes a request to start from.")
     else:
         name, data = "The request", dict(source)
-    file = validated(RequestFile, data, name)
+    file = validate_model(RequestFile, data, name)
     problems: list[str] = []
 
     @contextmanager
@@ -361,7 +361,7 @@ def read_request(source: Source, fields: Fields, find_code: FindCode | None = No
     return request
 
 
-def request_text(data: Mapping[str, Any]) -> str:
+def format_request(data: Mapping[str, Any]) -> str:
     """Writes a request's data as TOML."""
     import tomlkit
 
@@ -379,7 +379,7 @@ def _parse_conditions(scope: Scope, key: str, written: object, fields: Fields) -
     field = fields.column(key)
     if scope == "population" and field.owner != "speaker":
         raise BadInput(f"{field.name} describes a side and not a speaker. Put it under [sides].")
-    conditions = conditions_from({key: written}, fields)
+    conditions = parse_condition_table({key: written}, fields)
     if not conditions:
         raise BadInput("give min, max or not.")
     return [Scoped(scope, condition) for condition in conditions]

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from corpus.arrays import Flags, Floats, Indices
 from corpus.fields.conditions import Condition
-from corpus.subsets.draws import Keys, id_keys
+from corpus.subsets.draws import Keys, to_keys
 
 MISSING = -1
 _SECONDS_IN_DAY = 86400
@@ -98,11 +98,11 @@ class Sides:
 
     @cached_property
     def keys(self) -> Keys:
-        return id_keys(self.column("side"))
+        return to_keys(self.column("side"))
 
     @cached_property
     def speaker_keys(self) -> Keys:
-        return id_keys(self.encode("speaker").values)
+        return to_keys(self.encode("speaker").values)
 
     @cached_property
     def dated(self) -> Flags:

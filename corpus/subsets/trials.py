@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from corpus.arrays import Flags, Floats, Indices
 from corpus.dataset.layout import TRIALS_SCHEMA
 from corpus.errors import count
-from corpus.subsets.draws import drawn
+from corpus.subsets.draws import draw_numbers
 from corpus.subsets.request import Request
 from corpus.subsets.sides import MISSING, Sides, SubsetSides, combine_codes, rank_within
 
@@ -163,7 +163,7 @@ class _Grid:
         self.stratum = np.unique(rules.stratum[chosen.rows], return_inverse=True)[1].astype(np.int32)
         self.speakers_first_stratum = self.stratum[first_sides][self.speaker]
         self.either_end = chosen.known & chosen.questioned
-        self.key = drawn(sides.keys[chosen.rows], seed, "direction").astype(np.uint16)
+        self.key = draw_numbers(sides.keys[chosen.rows], seed, "direction").astype(np.uint16)
 
     def split_by_speaker(self) -> Iterator[tuple[Indices, Indices]]:
         """Gives the known sides of some whole speakers at a time, and the questioned sides that they could meet."""

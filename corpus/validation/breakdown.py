@@ -14,7 +14,7 @@ from corpus.fields.declarations import Fields
 from corpus.validation.metrics import LN10
 from corpus.validation.pairs import number_speakers
 from corpus.validation.results import Figures, Group, Size, Speaker, SuspectAttribution
-from corpus.validation.trials import Trials
+from corpus.validation.scores import Trials
 
 MOST_GROUPS = 400
 MISLEADING_BY = 1.0
@@ -25,7 +25,7 @@ _FEW_VALUES = 6
 
 def count_trials(trials: Trials) -> Size:
     """Counts the trials of each class, and the speakers and sides in them."""
-    speakers, sides = trials.used[["speaker", "side"]].nunique()
+    speakers, sides = trials.used_sides[["speaker", "side"]].nunique()
     same = int(trials.same.sum())
     return Size(speakers, sides, same, len(trials) - same, trials.left_out)
 
@@ -50,7 +50,7 @@ def measure_speakers(trials: Trials, llrs: Floats, weights: Floats | None) -> tu
 
 def choose_fields(trials: Trials) -> list[str]:
     """Chooses the fields to break down by when none is asked for: the usual ones, where they vary."""
-    sides = trials.used
+    sides = trials.used_sides
     return [name for name in _USUAL_FIELDS if name in sides and 1 < sides[name].nunique() <= _FEW_VALUES]
 
 
@@ -61,7 +61,7 @@ def measure_groups(
 
     Each group is weighted anew. Groups that mirror each other are also measured pooled.
     """
-    labels = {role: _label_sides(trials.used, by, role) for role in trials.ends}
+    labels = {role: _label_sides(trials.used_sides, by, role) for role in trials.ends}
     declared = [value for field in fields if field.name in by.casefold() for value in field.values]
     names = pd.Index(sorted(pd.concat(labels).unique(), key=partial(_rank_label, declared)))
     codes = {role: names.get_indexer(pd.Index(labels[role].reindex(trials.sides.index))) for role in labels}

@@ -7,18 +7,18 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
-from corpus.audio.decode import open_audio
-from corpus.audio.edit import resampled
-from corpus.audio.frames import Frames, analyse
+from corpus.audio.analysis import analyse
+from corpus.audio.decode import Samples, open_audio
+from corpus.audio.edit import resample
+from corpus.audio.frames import Frames
 from corpus.audio.spans import Span, to_samples
-from corpus.audio.stream import Samples
 from corpus.audio.zeroing import MarkedChannel, find_echo_of_names, gather_spans
 from corpus.dataset.clips import ClipAudio
 from corpus.dataset.reader import Export, Role
 from corpus.errors import BadInput
 from corpus.formats.annotations import Choice, Mark, read_marks
 from corpus.formats.cells import parse_channel
-from corpus.subsets.cuts import Cutting
+from corpus.subsets.clip_audio import Cutting
 from corpus.subsets.request import RequestFile
 
 
@@ -58,7 +58,7 @@ def read_case(file: CaseFile) -> CaseSide:
     return CaseSide(channel, samples, channels[channel], spans)
 
 
-def edited(export: Export, side: CaseSide, role: Role, name: str) -> ClipAudio:
+def edit_as_exported(export: Export, side: CaseSide, role: Role, name: str) -> ClipAudio:
     """Applies the export's edit, crop and rate for this role, and leaves no more bandwidth than its sides have."""
     cut = RequestFile.model_validate(export.manifest.request).audio.cut(role)
     rate = side.frames.rate
@@ -66,9 +66,11 @@ def edited(export: Export, side: CaseSide, role: Role, name: str) -> ClipAudio:
     out_rate = cut.rate or min(rate, widest)
     narrowing_cut = cut.model_copy(update={"rate": widest if rate > widest else out_rate})
     cutting = Cutting(narrowing_cut, rate, len(side.samples), side.spans, side.frames)
-    blocks = resampled(cutting.blocks([side.samples]), cutting.out_rate, out_rate)
+    blocks = resample(cutting.make_audio([side.samples]), cutting.out_rate, out_rate)
     scale = out_rate / rate
-    speech = [(round(start * scale), round(end * scale)) for start, end, _ in cutting.placed(cutting.speech)]
+    speech = [
+        (round(start * scale), round(end * scale)) for start, end, _ in cutting.place_in_clip(cutting.speech)
+    ]
     return ClipAudio(name, np.concatenate([side.samples[:0], *blocks]), out_rate, speech)
 
 

@@ -13,7 +13,7 @@ from corpus.disk import file_sha256
 from corpus.errors import BadInput, count
 from corpus.models.speaker import BASELINE, Model
 from corpus.validation.bounds import Bounds
-from corpus.validation.case import CaseFile, edited, read_case
+from corpus.validation.case import CaseFile, edit_as_exported, read_case
 from corpus.validation.embeddings import Embeddings, embed_sounds, read_embeddings
 from corpus.validation.metrics import LN10
 from corpus.validation.report.wording import format_seconds, verbal
@@ -85,7 +85,7 @@ def compare_files(
     recordings = []
     for role, side in sides.items():
         path = files[role].path
-        sound = edited(export, side, role, path.name)
+        sound = edit_as_exported(export, side, role, path.name)
         channel = string.ascii_lowercase[side.channel]
         sounds.append(sound)
         recordings.append(

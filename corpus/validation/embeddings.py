@@ -16,13 +16,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from corpus.arrays import Floats
 from corpus.dataset.clips import ClipAudio, ClipIndex, map_clips
-from corpus.dataset.reader import Export
+from corpus.dataset.reader import Export, hash_manifest
 from corpus.disk import file_sha256
 from corpus.errors import BadInput, Problems, abridge, count
 from corpus.models.baseline import Projection
 from corpus.models.speaker import BASELINE, Model
-from corpus.parallel import Progress, bounded_map, no_progress, processes
-from corpus.validation.provenance import System, export_digest, read_system, write_with_system
+from corpus.parallel import Progress, bounded_map, no_progress, start_processes
+from corpus.validation.provenance import System, read_system, write_with_system
 
 EMBEDDINGS = "embeddings.parquet"
 MIN_SPEECH = 2.0
@@ -84,7 +84,7 @@ def embed(
     fitted_on, projection = _fit_baseline(export, outputs) if model.kind == "baseline" else ((), None)
     skipped = tuple(clip for clip in results if clip not in outputs)
     system = System(
-        model.kind, model.name, model.fingerprint, export_digest(export), min_speech, skipped, fitted_on
+        model.kind, model.name, model.fingerprint, hash_manifest(export), min_speech, skipped, fitted_on
     )
     return Embeddings(system, tuple(outputs), _finish_vectors(outputs.values(), projection), projection)
 
@@ -105,7 +105,7 @@ def embed_sounds(embeddings: Embeddings, model: Model, sounds: Sequence[ClipAudi
                 f"{sound.clip} has {sound.net_seconds:.1f} s of speech, "
                 f"and an embedding needs {system.min_speech:g} s."
             )
-    with processes(1) as executor:  # as in `embed`, the model is never loaded in this process
+    with start_processes(1) as executor:  # as in `embed`, the model is never loaded in this process
         outputs = list(bounded_map(partial(_run_model, model, system.min_speech), sounds, executor))
     return _finish_vectors(outputs, embeddings.projection)
 
@@ -146,7 +146,7 @@ def read_embeddings(export: Export, path: Path | None = None) -> Embeddings:
     return Embeddings(system, tuple(names), vectors, projection)
 
 
-def unit(vectors: ArrayLike) -> Floats:
+def normalise_rows(vectors: ArrayLike) -> Floats:
     """Scales each row to length 1."""
     rows = np.asarray(vectors, np.float64)
     return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True))
@@ -163,7 +163,7 @@ def _run_model(model: Model, min_speech: float, sound: ClipAudio) -> NDArray[np.
 
 
 def _finish_vectors(outputs: Iterable[NDArray[Any]], projection: Projection | None) -> Floats:
-    return unit(projection(outputs) if projection else list(outputs))
+    return normalise_rows(projection(outputs) if projection else list(outputs))
 
 
 def _fit_baseline(export: Export, statistics: dict[str, NDArray[Any]]) -> tuple[tuple[str, ...], Projection]:
@@ -238,6 +238,6 @@ def _match_to_clips(export: Export, path: Path, names: list[str], vectors: Float
             faults.append(f"{clip} has an embedding that is all 0, or not finite.")
     if faults:
         raise Problems(f"{path} does not fit {export.folder}:", abridge(faults, len(faults)))
-    system = System("embeddings", path.name, file_sha256(path), export_digest(export), MIN_SPEECH, skipped)
+    system = System("embeddings", path.name, file_sha256(path), hash_manifest(export), MIN_SPEECH, skipped)
     chosen = np.reshape([vector_of_clip[clip] for clip in clips], (-1, vectors.shape[1]))
-    return Embeddings(system, clips, unit(chosen))
+    return Embeddings(system, clips, normalise_rows(chosen))

@@ -25,8 +25,7 @@ from corpus.validation.calibration import Calibration, calibrate
 from corpus.validation.folds import CrossValidation, cross_validate
 from corpus.validation.metrics import LN10
 from corpus.validation.results import Figures, Range, Results, list_cautions
-from corpus.validation.scores import Scores, trial_subsets
-from corpus.validation.trials import Trials, scored_trials
+from corpus.validation.scores import Scores, Trials, list_trial_subsets, select_scored_trials
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,7 @@ def evaluate(
     test = _select_trials(export, "test", systems)
     training = None
     subsets = {"test": test}
-    if not settings.cross_validate and "calibration" in trial_subsets(export):
+    if not settings.cross_validate and "calibration" in list_trial_subsets(export):
         training = _select_trials(export, "calibration", systems)
         subsets = {"calibration": training, "test": test}
 
@@ -112,7 +111,7 @@ def evaluate(
 
 
 def _select_trials(export: Export, subset: str, systems: Sequence[Scores]) -> Trials:
-    trials = scored_trials(export, subset, systems)
+    trials = select_scored_trials(export, subset, systems)
     if not trials.has_both_classes:
         lacking = "different" if trials.same.any() else "same"
         remedy = "" if subset == "test" else "With --cross-validate, the test trials calibrate one another."
@@ -175,7 +174,7 @@ def _measure_replicates(
         return {}
     figures = {}
     for subset in distinct.values():
-        training = scored_trials(export, subset, systems)
+        training = select_scored_trials(export, subset, systems)
         nearly_all_scored = training.left_out < len(training) / 10
         if training.has_both_classes and nearly_all_scored:
             llrs = _calibrate_test(test, training, settings).llrs

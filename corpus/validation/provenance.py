@@ -8,9 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import TypeAdapter, ValidationError
 
-from corpus.dataset.layout import MANIFEST
-from corpus.dataset.reader import Export
-from corpus.disk import file_sha256, whole_file
+from corpus.dataset.reader import Export, hash_manifest
+from corpus.disk import whole_file
 from corpus.errors import BadInput, Damaged
 
 _SYSTEM_KEY = b"forensic-corpus"
@@ -24,7 +23,7 @@ class System:
     name: str
     fingerprint: str
     export: str
-    """The `export_digest` of what it was run on."""
+    """The `hash_manifest` of what it was run on."""
     min_speech: float = 0
     skipped: tuple[str, ...] = ()
     """The clips with less speech than that."""
@@ -34,13 +33,8 @@ class System:
 
     def require_from(self, export: Export, path: Path, command: str) -> None:
         """Refuses a file that was made from another export, and names the command that makes it anew."""
-        if self.export != export_digest(export):
+        if self.export != hash_manifest(export):
             raise BadInput(f"{path} was made from another export. Run `corpus {command}` again.")
-
-
-def export_digest(export: Export) -> str:
-    """Hashes the manifest, which lists the hash of every other file."""
-    return file_sha256(export.folder / MANIFEST)
 
 
 def write_with_system(table: pa.Table, system: System, path: Path) -> None:

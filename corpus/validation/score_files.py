@@ -13,8 +13,7 @@ from corpus.dataset.reader import Export
 from corpus.errors import BadInput, Problems, abridge, count
 from corpus.formats.cells import is_number
 from corpus.formats.headers import header_key
-from corpus.formats.options import AS_SAVED, SheetOptions
-from corpus.formats.tables import Key, Sheet, missing_column, read_sheet
+from corpus.formats.tables import AS_SAVED, Key, Sheet, SheetOptions, missing_column, read_sheet
 from corpus.validation.calibration import calibrate
 from corpus.validation.metrics import LN10, metrics
 

@@ -1,20 +1,23 @@
-"""Scores an export's trials by the cosine of their embeddings, and reads and writes the scores."""
+"""Scores an export's trials, reads and writes the scores, and joins them to the trials' sides and speakers."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
-from corpus.arrays import Floats, Indices
+from corpus.arrays import Flags, Floats, Indices
 from corpus.dataset.clips import ClipIndex
-from corpus.dataset.reader import Export
+from corpus.dataset.reader import Export, Role, hash_manifest
 from corpus.disk import file_sha256
 from corpus.errors import BadInput, count
-from corpus.formats.options import AS_SAVED, SheetOptions
+from corpus.formats.tables import AS_SAVED, SheetOptions
 from corpus.validation.embeddings import Embeddings
-from corpus.validation.provenance import System, export_digest, read_system, write_with_system
+from corpus.validation.pairs import pair_weights
+from corpus.validation.provenance import System, read_system, write_with_system
 from corpus.validation.score_files import ScoreFile
 
 SCORES = "scores.parquet"
@@ -33,7 +36,7 @@ class Scores:
 
 def score(export: Export, embeddings: Embeddings, snorm: bool = False) -> Scores:
     """Scores every trial by the cosine of its embeddings. `snorm` normalises against the reference subset."""
-    subsets = trial_subsets(export)
+    subsets = list_trial_subsets(export)
     if not subsets:
         raise BadInput(f"{export.folder} has no trials to score.")
     cohort = select_cohort(export, embeddings) if snorm else None
@@ -80,15 +83,15 @@ def read_scores(
             f"{export.folder} has no scores yet.",
             "Give a system's with --scores FILE, or run `corpus embed` and `corpus score` on it.",
         )
-    system = read_system(source) or System("scores", source.name, file_sha256(source), export_digest(export))
+    system = read_system(source) or System("scores", source.name, file_sha256(source), hash_manifest(export))
     if path is None:
         system.require_from(export, source, "score")
-    file = ScoreFile(source, options, export, trial_subsets(export))
+    file = ScoreFile(source, options, export, list_trial_subsets(export))
     file.check(partial, needed, system.skipped)
-    return Scores(replace(system, export=export_digest(export)), file.split_by_subset(), file.notes)
+    return Scores(replace(system, export=hash_manifest(export)), file.split_by_subset(), file.notes)
 
 
-def trial_subsets(export: Export) -> list[str]:
+def list_trial_subsets(export: Export) -> list[str]:
     """Lists the subsets that have trials."""
     return [
         subset
@@ -128,3 +131,66 @@ def score_pairs(vectors: Floats, known: Indices, questioned: Indices, cohort: Fl
     mean = vectors @ cohort.mean(axis=0)
     spread = np.sqrt(np.einsum("sd,sd->s", vectors @ np.cov(cohort.T, bias=True), vectors))
     return np.asarray(sum((cosines - mean[end]) / spread[end] for end in (known, questioned)) / 2)
+
+
+@dataclass(frozen=True)
+class Trials:
+    """A subset's scored trials. `known` and `questioned` are rows of `sides`, and `scores` has a column a system."""
+
+    sides: pd.DataFrame
+    known: Indices
+    questioned: Indices
+    same: Flags
+    weights: Floats
+    scores: Floats
+    left_out: int = 0
+    """How many more trials the export has, which lack a score."""
+
+    def __len__(self) -> int:
+        return len(self.same)
+
+    @property
+    def ends(self) -> dict[Role, Indices]:
+        return {"known": self.known, "questioned": self.questioned}
+
+    @property
+    def has_both_classes(self) -> bool:
+        return bool(self.same.any() and not self.same.all())
+
+    @cached_property
+    def known_speaker(self) -> "pd.Series[str]":
+        return self.look_up("speaker", self.known)
+
+    @cached_property
+    def questioned_speaker(self) -> "pd.Series[str]":
+        return self.look_up("speaker", self.questioned)
+
+    @cached_property
+    def used_sides(self) -> pd.DataFrame:
+        """The sides that are in a trial."""
+        return self.sides[np.bincount(np.append(self.known, self.questioned), minlength=len(self.sides)) > 0]
+
+    def select(self, chosen: Indices) -> "Trials":
+        """Keeps some of the trials, and weights their pairs of speakers anew."""
+        known, questioned = self.known[chosen], self.questioned[chosen]
+        speakers, _ = pd.factorize(self.sides["speaker"])
+        weights = pair_weights(speakers[known], speakers[questioned])
+        return Trials(self.sides, known, questioned, self.same[chosen], weights, self.scores[chosen])
+
+    def look_up(self, column: str, rows: Indices) -> "pd.Series[str]":
+        """Gives a column of `sides` for each of the rows, as categories, since there may be millions."""
+        return pd.Series(pd.Categorical(self.sides[column]).take(rows))
+
+
+def select_scored_trials(export: Export, subset: str, systems: Sequence[Scores]) -> Trials:
+    """Selects those of a subset's trials that every system scores."""
+    if any(subset not in scores.values for scores in systems):
+        raise BadInput(f"{export.folder} has no {subset} trials.")
+    rows = export.trial_rows(subset)
+    sides = export.sides(subset).to_pandas()
+    scores = np.column_stack([scores.values[subset] for scores in systems])
+    trials = Trials(sides, rows.known, rows.questioned, rows.same_speaker, rows.weight, scores)
+    unscored = np.isnan(scores).any(axis=1)
+    if not unscored.any():
+        return trials
+    return replace(trials.select(np.flatnonzero(~unscored)), left_out=int(unscored.sum()))

@@ -8,18 +8,18 @@ from corpus.audio.spans import Span
 from corpus.custody.check import check
 from corpus.custody.seal import plan_seal, seal
 from corpus.errors import BadInput, NotAllowed
-from corpus.records.changes import Edit, save_edits
-from corpus.records.rules import Unheard
+from corpus.records.changes import save_edits
+from corpus.records.rules import Edit, Unheard
 from corpus.records.side_search import SideSearch
 from corpus.records.speakers import create_speaker
 from corpus.store import log, tables
+from tests.annotating import call, change_settings
 from tests.builders import annotate, released_samples, side_of, verify
-from tests.desks import call, settle
 
 
 @pytest.fixture
 def session(lab):
-    with Session(settle(lab), "annotate") as session:
+    with Session(change_settings(lab), "annotate") as session:
         yield session
 
 
@@ -121,7 +121,7 @@ def test_listening_is_logged_once_a_side_and_for_each_comparison(lab, session):
     side, other = session.open(call(lab)[0]), call(lab)[0]
     side.log_listening()
     side.log_listening()
-    session.tape_to_compare(other)
+    session.load_to_compare(other)
     first, second = entries(lab, "listen")
     assert side.id in first.marks
     assert list(second.marks) == [other]
@@ -185,7 +185,7 @@ def test_in_a_sealed_corpus_a_span_found_later_is_zeroed_and_nothing_else_change
     seal(lab, plan_seal(lab))
     with Session(lab, "verify") as session:
         assert session.next() is None
-        assert "sealed" in session.why_empty()[0]
+        assert "sealed" in session.explain_empty()[0]
         side = session.open(SideSearch(lab).find("channel=a")[0][0].side)
         assert side.track.samples[4000:8000].any()
         side.log_listening()

@@ -10,9 +10,10 @@ from corpus.audio.playback import NoSound, Player
 from corpus.audio.spans import Span
 from corpus.errors import BadInput
 from corpus.intake.ingest import ingest
-from corpus.records.changes import Edit, save_edits
+from corpus.records.changes import save_edits
+from corpus.records.rules import Edit
+from tests.annotating import CALL, call
 from tests.builders import new_corpus
-from tests.desks import CALL, call
 from tests.sound import NoOutput, WoundOutput, pitch, pulse_server, tone, wait_for
 
 RATE = 8000
@@ -71,7 +72,7 @@ def test_a_whisper_that_is_not_speech_to_the_detector_is_played(lab, output):
         assert not frames.speech[56000 // frames.hop : 60000 // frames.hop].any()
         through(player, output)
         assert any(start <= 56000 and end >= 60000 for start, end in player.side.visit.heard)
-        assert seconds(marking.to_mark()[-1]) == pytest.approx((6.9, 7.6), abs=0.07)
+        assert seconds(marking.choose_stretches()[-1]) == pytest.approx((6.9, 7.6), abs=0.07)
 
 
 def test_the_other_side_alone_and_a_comparison_do_not_count_as_heard(playback, output):
@@ -91,7 +92,7 @@ def test_without_a_device_nothing_counts_as_heard_and_marking_still_works(lab):
         with pytest.raises(NoSound):
             player.play()
         player.seek(2 * RATE)
-        marking.mark("anonymise", *marking.to_mark())
+        marking.mark("anonymise", *marking.choose_stretches())
         assert (player.mode, player.side.visit.heard, len(player.side.spans)) == (None, [], 1)
 
 
@@ -128,7 +129,7 @@ def test_one_key_marks_the_stretch_just_heard_though_the_next_has_begun(playback
     player.side.visit.speed = speed
     player.play()
     output.wind(1.5 / speed + late)
-    start, end = seconds(*marking.to_mark())
+    start, end = seconds(*marking.choose_stretches())
     assert 0.02 < start <= 0.1 and 1.6 <= end < 1.85
 
 
@@ -138,7 +139,7 @@ def test_a_slow_key_marks_both_stretches_that_may_be_meant_but_not_the_turn_betw
     player.side.visit.speed = speed
     player.play()
     output.wind(1.5 / speed + 1.3)
-    assert [seconds(stretch) for stretch in marking.to_mark()] == [
+    assert [seconds(stretch) for stretch in marking.choose_stretches()] == [
         pytest.approx((0.1, 1.7), abs=0.1),
         pytest.approx((4.1, 5.7), abs=0.1),
     ]
@@ -149,9 +150,9 @@ def test_a_late_pause_is_allowed_for_until_the_playhead_is_moved(playback, outpu
     player.play()
     output.wind(2.5)
     player.pause()
-    both = marking.to_mark()
+    both = marking.choose_stretches()
     player.step(1)
-    assert len(both) == 2 and marking.to_mark() == both[1:]
+    assert len(both) == 2 and marking.choose_stretches() == both[1:]
 
 
 def test_one_key_covers_the_whole_name_in_a_real_call(lab, shared, output):
@@ -162,7 +163,7 @@ def test_one_key_covers_the_whole_name_in_a_real_call(lab, shared, output):
         player.seek(13 * RATE)
         player.play()
         output.wind(2.7)
-        start, end = seconds(*marking.to_mark())
+        start, end = seconds(*marking.choose_stretches())
     assert 13.5 < start < 14.04 and 15.26 < end < 15.6
 
 
@@ -208,7 +209,7 @@ def test_on_a_real_device_a_span_marked_at_double_speed_lands_on_the_sound_that_
         with sink.recording() as recorded:
             player.play()
             wait_for(lambda: tones(recorded()).count(1300) >= 30)
-            marking.mark("anonymise", *marking.to_mark())
+            marking.mark("anonymise", *marking.choose_stretches())
             player.pause()
             sounding = np.flatnonzero(np.abs(recorded()[:, 0]) > 4000)
             assert np.ptp(sounding) < 6.2 * RATE  # 6.5 s with the pauses

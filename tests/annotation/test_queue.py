@@ -7,8 +7,8 @@ from corpus.errors import Damaged, NotAllowed
 from corpus.fields.conditions import parse_condition
 from corpus.records.recording_rows import load_side
 from corpus.records.speakers import create_speaker
+from tests.annotating import CALL, call, change_settings, submit
 from tests.builders import annotate, conversation, join, new_corpus
-from tests.desks import CALL, call, settle, submit
 
 
 def only_a(corpus, stage="annotate"):
@@ -29,7 +29,7 @@ def work_through(session):
 
 
 def test_it_stays_with_a_number_on_new_days_until_its_speaker_has_enough(lab):
-    settle(lab, sides_per_speaker=3)
+    change_settings(lab, sides_per_speaker=3)
     first, same_day, second, third = (call(lab, "1", day, hour=n)[0] for n, day in enumerate((0, 0, 1, 2)))
     fewer = [call(lab, "2", day)[0] for day in (0, 1)]
     with only_a(lab) as session:
@@ -37,7 +37,7 @@ def test_it_stays_with_a_number_on_new_days_until_its_speaker_has_enough(lab):
 
 
 def test_a_speaker_who_was_begun_comes_before_a_richer_number(lab):
-    settle(lab)
+    change_settings(lab)
     for day in range(4):
         call(lab, "1", day)
     annotate(lab, call(lab, "2", 0)[0])
@@ -47,7 +47,7 @@ def test_a_speaker_who_was_begun_comes_before_a_richer_number(lab):
 
 
 def test_odd_lengths_come_last_and_sides_without_speech_after_those(lab):
-    settle(lab, min_seconds=5, max_seconds=10)
+    change_settings(lab, min_seconds=5, max_seconds=10)
     silent = call(lab, "1", samples=CALL * np.array([0, 1], np.int16))[0]
     odd = {call(lab, "2", samples=conversation(seconds))[0] for seconds in (3, 12)}
     nameless = call(lab, None)[0]
@@ -57,7 +57,7 @@ def test_odd_lengths_come_last_and_sides_without_speech_after_those(lab):
 
 
 def test_a_returned_side_comes_first_with_the_note(lab):
-    settle(lab)
+    change_settings(lab)
     for day in range(3):
         call(lab, "1", day)
     annotate(lab, side := call(lab, "2")[0], annotating=True)
@@ -68,12 +68,12 @@ def test_a_returned_side_comes_first_with_the_note(lab):
 
 
 def test_a_number_that_was_passed_on_goes_to_someone_who_speaks_its_language(lab):
-    settle(lab)
+    change_settings(lab)
     turkish = {call(lab, "1", day)[0] for day in range(2)}
     with only_a(lab) as session:
         assert session.next().pass_on("nld+tur", whole_number=True) == 2
         assert session.next() is None
-        assert session.why_empty() == ["Passed on, and waiting for someone who speaks nld+tur: 2 sides."]
+        assert session.explain_empty() == ["Passed on, and waiting for someone who speaks nld+tur: 2 sides."]
     with join(lab, "annotator", "Dutch", ["nld"]) as dutch, only_a(dutch) as session:
         assert session.next() is None
     for day in range(5):
@@ -84,14 +84,14 @@ def test_a_number_that_was_passed_on_goes_to_someone_who_speaks_its_language(lab
 
 
 def test_a_side_passed_on_without_a_guess_goes_to_anyone_else(lab):
-    side = call(settle(lab))[0]
+    side = call(change_settings(lab))[0]
     with only_a(lab) as mine, join(lab, "annotator") as other, only_a(other) as theirs:
         mine.next().pass_on()
         assert (mine.next(), theirs.next().id) == (None, side)
 
 
 def test_two_annotators_take_different_numbers(lab):
-    settle(lab)
+    change_settings(lab)
     for number, day in (("1", 0), ("1", 1), ("1", 2), ("2", 0)):
         call(lab, number, day)
     with only_a(lab) as mine, join(lab, "annotator") as other, only_a(other) as theirs:
@@ -99,7 +99,7 @@ def test_two_annotators_take_different_numbers(lab):
 
 
 def test_the_second_pass_takes_a_speakers_sides_together_and_a_spoken_language_first(lab):
-    settle(lab)
+    change_settings(lab)
     sides = {"Ann": [], "Bob": []}
     for day, name in enumerate(["Ann", "Bob", "Ann", "Bob", "Ann"]):
         sides[name].append(side := call(lab, str(day), day)[0])
@@ -107,15 +107,17 @@ def test_the_second_pass_takes_a_speakers_sides_together_and_a_spoken_language_f
     with join(lab, "annotator", languages=["tur"]) as other, Session(other, "verify") as session:
         assert [line.side for line in session.next().siblings] == sides["Bob"]
         assert work_through(session) == sides["Bob"] + sides["Ann"]
-        assert session.why_empty() == ["Every annotated side is verified. Still to be annotated: 5 sides."]
+        assert session.explain_empty() == [
+            "Every annotated side is verified. Still to be annotated: 5 sides."
+        ]
 
 
 def test_nobody_is_offered_or_may_accept_their_own_work(lab):
-    side = call(settle(lab))[0]
+    side = call(change_settings(lab))[0]
     annotate(lab, side, annotating=True)
     with Session(lab, "verify") as session:
         assert session.next() is None
-        assert session.why_empty() == ["Your own work, which someone else must verify: 1 side."]
+        assert session.explain_empty() == ["Your own work, which someone else must verify: 1 side."]
         with pytest.raises(NotAllowed, match="someone else must verify"):
             session.open(side).finish(regardless=True)
 
@@ -127,11 +129,11 @@ def test_a_solo_corpus_offers_ones_own_work(tmp_path):
 
 
 def test_a_restricted_speaker_is_in_no_queue_and_cannot_be_opened(lab):
-    side, other = call(settle(lab))
+    side, other = call(change_settings(lab))
     restrict(lab, annotate(lab, side), "a lawyer")
     with Session(lab, "verify") as session:
         assert session.next() is None
-        for refused in (session.open, session.tape_to_compare):
+        for refused in (session.open, session.load_to_compare):
             with pytest.raises(NotAllowed, match="restricted"):
                 refused(side)
         assert session.open(other).other_tracks == []
@@ -139,18 +141,18 @@ def test_a_restricted_speaker_is_in_no_queue_and_cannot_be_opened(lab):
 
 def test_an_empty_queue_says_why(lab):
     with only_a(lab) as mine, only_a(lab) as again, Session(lab, "annotate") as rest:
-        assert "no sides yet" in mine.why_empty()[0]
+        assert "no sides yet" in mine.explain_empty()[0]
         call(lab)
         assert mine.next()
-        assert (again.next(), again.why_empty()) == (None, ["Held by others at the moment: 1 side."])
+        assert (again.next(), again.explain_empty()) == (None, ["Held by others at the moment: 1 side."])
         work_through(mine)
-        assert mine.why_empty() == ["No waiting side matches --where. Without it: 1 side."]
+        assert mine.explain_empty() == ["No waiting side matches --where. Without it: 1 side."]
         work_through(rest)
-        assert rest.why_empty() == ["All done: every side is annotated or discarded."]
+        assert rest.explain_empty() == ["All done: every side is annotated or discarded."]
 
 
 def test_a_side_that_cannot_be_read_does_not_block_the_queue(lab):
-    broken, sound = (call(settle(lab), "1", day)[0] for day in (0, 1))
+    broken, sound = (call(change_settings(lab), "1", day)[0] for day in (0, 1))
     lab.vault.path(load_side(lab, broken).originals[0].object).unlink()
     with only_a(lab) as session:
         with pytest.raises(Damaged, match="passed over"):
@@ -159,7 +161,7 @@ def test_a_side_that_cannot_be_read_does_not_block_the_queue(lab):
 
 
 def test_reading_ahead_spares_the_next_side_its_decoding(lab):
-    _, second = (call(settle(lab), "1", day)[0] for day in (0, 1))
+    _, second = (call(change_settings(lab), "1", day)[0] for day in (0, 1))
     with only_a(lab) as session:
         side = session.next()
         session.read_ahead()

@@ -9,10 +9,11 @@ from corpus.audio.spans import Span
 from corpus.custody.check import check
 from corpus.custody.erase import erase, plan_erasure
 from corpus.errors import NotAllowed, Stale
-from corpus.records.changes import Edit, save_edits
+from corpus.records.changes import save_edits
+from corpus.records.rules import Edit
 from corpus.records.speakers import create_speaker
+from tests.annotating import call, change_settings
 from tests.builders import join, side_of
-from tests.desks import call, settle
 
 SESSION = """
 import os, sys
@@ -46,7 +47,7 @@ def start_session(lab, script, *arguments):
 
 
 def test_two_processes_racing_for_sides_never_share_one(lab):
-    sides = [side for day in range(12) for side in call(settle(lab), str(day % 3), day, "9")]
+    sides = [side for day in range(12) for side in call(change_settings(lab), str(day % 3), day, "9")]
     parties = [create_speaker(lab, None, name, {"sex": "female"}) for name in ("Ann", "Bea")]
     with start_session(lab, RACE, *parties) as one, start_session(lab, RACE, *parties) as other:
         for racer in (one, other):
@@ -62,7 +63,7 @@ def test_two_processes_racing_for_sides_never_share_one(lab):
 
 def test_a_killed_program_loses_nothing_and_its_side_reopens_where_it_was(lab):
     for day in range(3):
-        call(settle(lab), str(day))
+        call(change_settings(lab), str(day))
     with start_session(lab, KILLED) as killed:
         side = killed.stdout.read().strip()
     with Session(lab, "annotate") as session:

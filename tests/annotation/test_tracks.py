@@ -7,7 +7,7 @@ from corpus.annotation.session import Session
 from corpus.annotation.tracks import TooLong, Tracks
 from corpus.errors import Damaged
 from corpus.records.recording_rows import load_side
-from tests.desks import CALL, call, settle
+from tests.annotating import CALL, call, change_settings
 
 
 def lose_audio(corpus, side):
@@ -18,7 +18,7 @@ def lose_audio(corpus, side):
 def test_a_recording_that_does_not_fit_is_refused_unread_and_passed_over(
     lab, monkeypatch, most, free, message
 ):
-    long, short = call(settle(lab), day=0)[0], call(lab, day=1, samples=CALL[:16000])[0]
+    long, short = call(change_settings(lab), day=0)[0], call(lab, day=1, samples=CALL[:16000])[0]
     lose_audio(lab, long)
     monkeypatch.setattr(tracks, "SMALL_BYTES", 100_000)
     monkeypatch.setattr(tracks, "MOST_BYTES", most)

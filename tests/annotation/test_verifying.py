@@ -12,13 +12,13 @@ from corpus.annotation.supervision import measure_progress
 from corpus.audio.playback import Player
 from corpus.audio.spans import Span
 from corpus.errors import NotAllowed, Stale
-from corpus.records.changes import Edit, save_edits
+from corpus.records.changes import save_edits
 from corpus.records.merging import merge_speakers
-from corpus.records.rules import Unheard
+from corpus.records.rules import Edit, Unheard
 from corpus.records.speakers import create_speaker
+from tests.annotating import CALL, call
 from tests.annotation.test_player import through
 from tests.builders import annotate, join, new_corpus, released_samples, side_of, verify
-from tests.desks import CALL, call
 from tests.sound import WoundOutput
 
 NAME = Span(20_000, 22_000, "anonymise")

@@ -3,7 +3,7 @@ import csv
 import pytest
 import soundfile
 
-from corpus.audio.frames import analyse
+from corpus.audio.analysis import analyse
 
 
 @pytest.fixture(scope="session")

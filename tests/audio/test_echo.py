@@ -7,11 +7,11 @@ import pytest
 import soundfile
 from scipy.ndimage import maximum_filter1d
 
-from corpus.audio.frames import analyse, echo_ranges, pack, unpack
+from corpus.audio.analysis import analyse
+from corpus.audio.frames import VERSION, pack, unpack
 from corpus.audio.measures import measure
 from corpus.audio.spans import subtract, to_samples
-from corpus.audio.stored_frames import VERSION
-from corpus.audio.zeroing import find_pauses, name_echo_ranges
+from corpus.audio.zeroing import extend_names_over_echo, find_pauses, find_possible_echo
 from corpus.errors import CorpusError, Damaged
 from tests.calls import RATE, Echo, generate_call, mix_call
 
@@ -46,7 +46,7 @@ def share_of_name_left(call, frames, echo, name):
     """Of the echo in b of a name spoken on a."""
     length = len(call.samples)
     heard = echo.apply(call.voices[:, 0] * mark([name], length))
-    zeros = mark([name, *name_echo_ranges(frames[1], frames[0], [name])], length)
+    zeros = mark([name, *extend_names_over_echo(frames[1], frames[0], [name])], length)
     return energy(heard[~zeros]) / energy(heard)
 
 
@@ -54,7 +54,7 @@ def share_of_echo_left(call, frames, channel=1):
     """Of the other party's echo outside double talk."""
     alone = ~maximum_filter1d(call.voices[:, channel] != 0, 2 * DOUBLE_TALK_MARGIN)
     heard = call.echoes[:, channel] * alone
-    zeros = mark(echo_ranges(frames[channel], frames[1 - channel]), len(heard))
+    zeros = mark(find_possible_echo(frames[channel], frames[1 - channel]), len(heard))
     return energy(heard[~zeros]) / energy(heard)
 
 
@@ -99,7 +99,7 @@ def test_a_call_without_echo_keeps_each_partys_speech(seed, snr_db):
     call = generate_call(seed, snr_db=snr_db)
     frames = analyse_call(call)
     for channel in range(2):
-        zeros = mark(echo_ranges(frames[channel], frames[1 - channel]), len(call.samples))
+        zeros = mark(find_possible_echo(frames[channel], frames[1 - channel]), len(call.samples))
         assert zeros[call.voices[:, channel] != 0].mean() < 0.03
 
 
@@ -139,7 +139,7 @@ def test_zeroing_the_echo_spares_the_transcribed_turns_of_real_calls(shared):
             spoken = [to_samples(row["start"], row["end"], RATE) for row in rows]
             # A turn's own silences are no speech: this leaves out what is 40 dB below its loud syllables.
             audible = np.repeat(own.level > np.percentile(own.level, 98) / 100, own.hop)[: own.samples]
-            zeros = mark(echo_ranges(own, other), own.samples)
+            zeros = mark(find_possible_echo(own, other), own.samples)
             shares.append(1 - zeros[mark(spoken, own.samples) & audible].mean())
     assert len(shares) == 16 and min(shares) > 0.97
 
@@ -149,7 +149,7 @@ def test_a_name_runs_on_over_the_other_partys_speech_though_no_echo_was_found():
     a, b = analyse_call(call)
     start, end = max(call.turns[1], key=lambda turn: turn[1] - turn[0])
     name = (start - RATE // 2, start)
-    zeros = name_echo_ranges(b, a, [name])
+    zeros = extend_names_over_echo(b, a, [name])
     assert not subtract([(name[0], start + round(2.3 * RATE))], zeros)
     later = (start + round(2.5 * RATE), end)
     assert subtract([later], zeros) == [later]
@@ -159,7 +159,7 @@ def test_a_name_runs_on_through_the_other_partys_silence_for_the_longest_delay()
     call = generate_call(0)
     call.samples[:, 1] = 0
     a, b = analyse_call(call)
-    assert not subtract([(RATE, round(4.3 * RATE))], name_echo_ranges(b, a, [(RATE, 2 * RATE)]))
+    assert not subtract([(RATE, round(4.3 * RATE))], extend_names_over_echo(b, a, [(RATE, 2 * RATE)]))
 
 
 def test_more_names_never_give_fewer_zeros_and_all_lie_in_the_recording():
@@ -168,15 +168,17 @@ def test_more_names_never_give_fewer_zeros_and_all_lie_in_the_recording():
     names, before = [(0, 100), (b.samples - 100, b.samples)], []
     for start in random.integers(0, b.samples - RATE, 20).tolist():
         names.append((start, start + int(random.integers(1, RATE))))
-        zeros = name_echo_ranges(b, a, names)
+        zeros = extend_names_over_echo(b, a, names)
         assert not subtract(before, zeros) and (zeros[0][0], zeros[-1][1]) == (0, b.samples)
         before = zeros
 
 
 def test_a_side_that_is_blanked_and_stored_alone_keeps_its_delays():
     frames = analyse_call(generate_call(4, into_b=[Echo(-1.5)]))
-    a, b = (unpack(pack([side.blanked([(0, side.samples)])]))[0] for side in frames)
-    assert not subtract([(round(8.5 * RATE), 11 * RATE)], name_echo_ranges(b, a, [(10 * RATE, 11 * RATE)]))
+    a, b = (unpack(pack([side.blank([(0, side.samples)])]))[0] for side in frames)
+    assert not subtract(
+        [(round(8.5 * RATE), 11 * RATE)], extend_names_over_echo(b, a, [(10 * RATE, 11 * RATE)])
+    )
 
 
 def test_without_other_sides_no_audible_echo_is_a_pause():

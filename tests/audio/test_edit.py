@@ -5,7 +5,7 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from corpus.audio.edit import kept, regroup, resampled, side_by_side, write_wav, zeroed
+from corpus.audio.edit import join_channels, keep_ranges, regroup, resample, write_wav, zero_ranges
 from corpus.audio.masks import bridge_gaps, drop_short_runs, spread
 
 SAMPLES = np.arange(1, 101, dtype=np.int16)
@@ -18,8 +18,8 @@ CUTS = st.lists(st.integers(0, 100), max_size=6).map(sorted)
 def test_zeroing_and_keeping_touch_exactly_the_ranges_wherever_blocks_end(ranges, cuts):
     inside = np.array([any(start <= index < end for start, end in ranges) for index in range(100)])
     blocks = np.split(SAMPLES, cuts)
-    assert np.array_equal(np.concatenate(list(zeroed(blocks, ranges))), np.where(inside, 0, SAMPLES))
-    assert [sample for block in kept(blocks, ranges) for sample in block] == list(SAMPLES[inside])
+    assert np.array_equal(np.concatenate(list(zero_ranges(blocks, ranges))), np.where(inside, 0, SAMPLES))
+    assert [sample for block in keep_ranges(blocks, ranges) for sample in block] == list(SAMPLES[inside])
 
 
 @given(CUTS, st.integers(1, 120))
@@ -49,14 +49,14 @@ def test_resampling_keeps_a_tone_and_leaves_zeros_at_zero():
     def tone(rate):
         return 10000 * np.sin(2 * np.pi * 440 * np.arange(3 * rate) / rate)
 
-    blocks = zeroed(np.array_split(np.rint(tone(8000)).astype(np.int16), 7), [(8000, 16000)])
-    result = np.concatenate(list(resampled(blocks, 8000, 16000)))
+    blocks = zero_ranges(np.array_split(np.rint(tone(8000)).astype(np.int16), 7), [(8000, 16000)])
+    result = np.concatenate(list(resample(blocks, 8000, 16000)))
     assert len(result) == 48000 and not result[16400:31600].any()
     assert np.abs(result - tone(16000))[1000:15000].max() < 3
 
 
 def test_the_shorter_of_two_channels_goes_on_as_zeros():
-    (block,) = side_by_side([[SAMPLES[:2]], [SAMPLES[:1], SAMPLES[1:3]]])
+    (block,) = join_channels([[SAMPLES[:2]], [SAMPLES[:1], SAMPLES[1:3]]])
     assert block.tolist() == [[1, 1], [2, 2], [0, 3]]
 
 

@@ -7,17 +7,18 @@ import numpy as np
 import pytest
 import soundfile
 
-from corpus.audio.edit import resampled, rounded
-from corpus.audio.frames import analyse, echo_ranges, speech_ranges
+from corpus.audio.analysis import analyse, list_speech
+from corpus.audio.edit import resample, round_samples
 from corpus.audio.measures import Measures, look_up_wada_snr, measure
 from corpus.audio.spans import Span, to_samples, total
+from corpus.audio.zeroing import find_possible_echo
 from corpus.fields.declarations import MEASURES
 from tests.builders import conversation
 from tests.calls import generate_call
 
 
 def frames_of(samples, rate=8000):
-    return analyse([rounded(samples)], rate, 32256)[0]
+    return analyse([round_samples(samples)], rate, 32256)[0]
 
 
 def sides(calls):
@@ -91,7 +92,7 @@ def test_a_span_moves_the_snrs_as_cutting_its_audio_out_would(calls):
     for samples, frames, _ in calls[:20]:
         start, end = 7 * 8000 + 160, 8 * 8000 + 560
         spanned = measure(frames[0], [Span(start, end, "anonymise")])
-        blanked = measure(frames[0].blanked([(start, end)]), [Span(start, end, "anonymise")])
+        blanked = measure(frames[0].blank([(start, end)]), [Span(start, end, "anonymise")])
         cut = measure(frames_of(np.delete(samples, slice(start, end), axis=0)))
         assert spanned == blanked and spanned.zeroed_seconds == 1.05
         assert spanned.snr_db == pytest.approx(cut.snr_db, abs=0.5)
@@ -100,9 +101,9 @@ def test_a_span_moves_the_snrs_as_cutting_its_audio_out_would(calls):
 
 def test_zeroed_echo_leaves_the_speech_and_is_not_taken_for_a_quiet_line(calls):
     for _, (own, other), _ in calls:
-        echo = echo_ranges(own, other)
-        before, after = measure(own), measure(own.blanked(echo), [Span(*range, "echo") for range in echo])
-        assert after.net_seconds == before.net_seconds == pytest.approx(total(speech_ranges(own)) / 8000)
+        echo = find_possible_echo(own, other)
+        before, after = measure(own), measure(own.blank(echo), [Span(*range, "echo") for range in echo])
+        assert after.net_seconds == before.net_seconds == pytest.approx(total(list_speech(own)) / 8000)
         assert (after.zeroed_seconds, after.excluded_seconds) == (0, 0)
         assert after.snr_db == pytest.approx(before.snr_db, abs=1.5)
 
@@ -111,7 +112,7 @@ def test_zeros_dc_and_rate_in_the_source_change_little(calls):
     samples = calls[2][0][:, 1]
     plain = measure(frames_of(samples))
     padded, offset = frames_of(np.r_[np.zeros(240_000), samples]), frames_of(samples + 900.0)
-    wide = frames_of(np.concatenate(list(resampled([samples], 8000, 22050))), 22050)
+    wide = frames_of(np.concatenate(list(resample([samples], 8000, 22050))), 22050)
     for found in map(measure, (padded, offset, wide)):
         assert found.snr_db == pytest.approx(plain.snr_db, abs=1)
         assert found.wada_snr_db == pytest.approx(plain.wada_snr_db, abs=2)

@@ -21,7 +21,7 @@ def test_ranges_follow_each_other_and_silenced_samples_are_zero():
     expected = np.concatenate([NOISE[100:900], NOISE[4000:4100], np.zeros(100), NOISE[4200:5200]])
     assert (output.wind(0.25) == expected[:, None]).all()
     assert playing.finished
-    assert playing.heard() == [(100, 900), (4000, 4100), (4200, 5200)]
+    assert playing.list_heard() == [(100, 900), (4000, 4100), (4200, 5200)]
     assert not output.wind(1).any()
 
 
@@ -40,7 +40,7 @@ def test_gain_clips_instead_of_wrapping_round():
 def test_a_loop_goes_round_and_never_finishes():
     output, playing = start(Cue([NOISE], 8000, [(1000, 1800)], loop=True))
     assert (output.wind(0.35)[:, 0] == np.tile(NOISE[1000:1800], 4)[:2800]).all()
-    assert (playing.position(), playing.finished, playing.heard()) == (1400, False, [(1000, 1800)])
+    assert (playing.position(), playing.finished, playing.list_heard()) == (1400, False, [(1000, 1800)])
 
 
 def test_only_what_the_device_took_before_a_stop_is_heard():
@@ -51,7 +51,7 @@ def test_only_what_the_device_took_before_a_stop_is_heard():
     output.wind(0.5)
     player.stop()
     assert not output.wind(0.5).any()
-    assert playing.heard() == [(0, 3200)]
+    assert playing.list_heard() == [(0, 3200)]
 
 
 @pytest.mark.parametrize("speed", [0.75, 1.25, 2.0])

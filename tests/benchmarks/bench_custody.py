@@ -9,8 +9,9 @@ import numpy as np
 import soundfile
 
 from corpus.audio.spans import Span
-from corpus.records.changes import Edit, save_edits
+from corpus.records.changes import save_edits
 from corpus.records.query import load_side_table
+from corpus.records.rules import Edit
 from corpus.records.speakers import create_speaker
 from tests.benchmarks.bench_ingest import deliver
 from tests.benchmarks.harness import SHARED, Result, run_command, scratch, timed

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import soundfile
 
-from corpus.parallel import cores
+from corpus.parallel import count_cores
 from corpus.records.listings import list_sides
 from corpus.store.corpus import Corpus
 from tests.benchmarks.bench_ingest import deliver, new_lab
@@ -71,7 +71,7 @@ def sox_script(sides, out):
         subprocess.run(["sox", "-D", file, "-b", "16", out / f"{side}.wav", *effects], check=True)
 
     out.mkdir()
-    with ThreadPoolExecutor(cores()) as executor:
+    with ThreadPoolExecutor(count_cores()) as executor:
         list(executor.map(convert, sides))
 
 
@@ -93,4 +93,4 @@ def _against_sox(speech, files, seconds):
             assert np.array_equal(*both)
     what = f"`export --audio` of {len(sides):,} sides, {len(sides) * seconds / 3600:.0f} hours"
     medians = [statistics.median(times[out]) for out in (ours, theirs)]
-    return Result(what, medians[0], peer=f"{cores()} sox at a time", theirs=medians[1], speedup=2)
+    return Result(what, medians[0], peer=f"{count_cores()} sox at a time", theirs=medians[1], speedup=2)

@@ -5,7 +5,8 @@ import soundfile
 from corpus.audio.spans import Span
 from corpus.cli.app import app
 from corpus.dataset.reader import Export
-from corpus.records.changes import Edit, save_edits
+from corpus.records.changes import save_edits
+from corpus.records.rules import Edit
 from corpus.store.corpus import Corpus
 from tests.builders import (
     REBUILD_SIDES,
@@ -100,7 +101,7 @@ class Exporting(Job):
     def finished(self, filled, corpus):
         export = Export(filled.root / "out")
         logged = export.manifest.export in {row["id"] for row in all_rows(corpus)["exports"]}
-        return logged and not export.faults() and not list(filled.root.glob(".*partial*"))
+        return logged and not export.find_faults() and not list(filled.root.glob(".*partial*"))
 
 
 class Upgrade(Job):

@@ -8,7 +8,8 @@ from corpus.audio.spans import Span
 from corpus.custody import backup
 from corpus.custody.check import check
 from corpus.errors import NotAllowed
-from corpus.records.changes import Edit, save_edits
+from corpus.records.changes import save_edits
+from corpus.records.rules import Edit
 from corpus.store.corpus import Corpus
 from tests.builders import all_rows, join, new_corpus, released_samples
 from tests.custody.three_calls import SOURCES, fill
@@ -20,7 +21,7 @@ def test_the_passphrase_alone_restores_a_working_corpus(filled, cli, tmp_path, p
     cli(*filled.at, "backup", file := tmp_path / "lab.backup")
     assert cli(*filled.at, "status").stderr == ""
     assert not any(plain in file.read_bytes() for plain in (b"SQLite", filled.ash.encode(), b"CORPUS-SECRET"))
-    assert len(filled.corpus.history.current.seats) == 1  # the recovery key is in the backup alone
+    assert len(filled.corpus.history.current.memberships) == 1  # the recovery key is in the backup alone
     shutil.rmtree(filled.corpus.folder)
 
     monkeypatch.setenv("CORPUS_IDENTITY", str(tmp_path / "bare machine"))

@@ -3,9 +3,10 @@ from sqlalchemy import delete, insert, update
 
 from corpus.custody.check import check
 from corpus.errors import Damaged, Stale
-from corpus.records import render, speakers
-from corpus.records.changes import Edit, save_edits
+from corpus.records import speakers, stored_audio
+from corpus.records.changes import save_edits
 from corpus.records.recording_rows import load_side
+from corpus.records.rules import Edit
 from corpus.store import log, tables
 from tests.builders import all_rows, in_sql, side_of, verify
 
@@ -105,7 +106,7 @@ def test_a_later_honest_change_does_not_bless_an_edit_in_sql_but_a_second_listen
 
 
 def test_audio_that_was_stored_without_its_zeros_is_found(filled, monkeypatch):
-    monkeypatch.setattr(render, "zeroed", lambda blocks, ranges: blocks)
+    monkeypatch.setattr(stored_audio, "zero_ranges", lambda blocks, ranges: blocks)
     verify(filled.corpus, filled.damson)
     assert ["has sound inside a span" in fault for fault in check(filled.corpus).faults] == [True, True]
 

@@ -6,10 +6,11 @@ from sqlalchemy import text
 
 from corpus.custody.check import check
 from corpus.dataset.reader import Export
-from corpus.records.changes import Edit, save_edits
+from corpus.records.changes import save_edits
 from corpus.records.deliveries import list_deliveries, withdraw
 from corpus.records.listings import read_log
 from corpus.records.recording_rows import load_side
+from corpus.records.rules import Edit
 from corpus.records.stored_audio import read_source_blocks
 from corpus.store import scrub
 from tests.builders import (

@@ -11,9 +11,10 @@ from corpus.custody.restrict import mark_other_person, restrict
 from corpus.dataset.reader import Export
 from corpus.errors import Stale
 from corpus.export.write import export
-from corpus.records.changes import Edit, save_edits
+from corpus.records.changes import save_edits
 from corpus.records.listings import read_log
 from corpus.records.recording_rows import load_side
+from corpus.records.rules import Edit
 from corpus.records.side_search import SideSearch
 from corpus.store import tables
 from tests.builders import add_call, all_rows, annotate, conversation, in_sql, side_of, verify
@@ -111,7 +112,7 @@ def test_the_queue_passes_over_a_held_side_which_can_still_be_opened(filled, cli
     restrict_ash(filled, cli)
     with Session(filled.corpus, "annotate") as session:
         assert session.next() is None
-        assert "may be a restricted speaker's: 1 side" in " ".join(session.why_empty())
+        assert "may be a restricted speaker's: 1 side" in " ".join(session.explain_empty())
         assert session.open(mixed).id == mixed
     assert [line.side for line in SideSearch(filled.corpus).find("held")[0]] == [mixed]
 

@@ -9,8 +9,9 @@ from corpus.custody import seal
 from corpus.custody.check import check
 from corpus.dataset.reader import Export
 from corpus.errors import NotAllowed
-from corpus.records.changes import Edit, save_edits
+from corpus.records.changes import save_edits
 from corpus.records.recording_rows import load_side
+from corpus.records.rules import Edit
 from tests.builders import (
     all_rows,
     released_samples,

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from sqlalchemy import insert, select, update
 
-from corpus.audio import frames
+from corpus.audio import analysis
 from corpus.audio import zeroing as names
 from corpus.audio.spans import Span
 from corpus.custody import upgrade
@@ -17,7 +17,7 @@ from corpus.custody.erase import erase, plan_erasure
 from corpus.custody.seal import plan_seal, seal
 from corpus.errors import NotAllowed
 from corpus.export.write import export
-from corpus.records import attestation, zeroing
+from corpus.records import attestation, render
 from corpus.records.recording_rows import load_side
 from corpus.store import tables
 from tests.builders import RATE, add_call, annotate, approve_sides, in_sql, released_samples, side_of
@@ -31,8 +31,8 @@ REQUEST = {"seed": 1, "speakers": {"calibration": 0, "test": "rest"}, "trials": 
 def as_first_release(corpus):
     """Inside, a name's echo is not followed, nor an erased party's. Afterwards every recording awaits repair."""
     with (
-        mock.patch.object(names, "name_echo_ranges", return_value=[]),
-        mock.patch.object(zeroing, "echo_ranges", lambda own, other: frames.speech_ranges(other)[:1]),
+        mock.patch.object(names, "extend_names_over_echo", return_value=[]),
+        mock.patch.object(render, "find_possible_echo", lambda own, other: analysis.list_speech(other)[:1]),
         mock.patch.object(attestation.digest_side, "__defaults__", (1,)),
     ):
         yield
@@ -79,7 +79,7 @@ def test_the_upgrade_zeroes_a_late_name_and_changes_no_other_sample(lab, fate):
 def test_the_upgrade_zeroes_the_late_echo_of_a_party_who_was_erased_before_it(lab, gain_db):
     call = generate_call(1, 40, into_b=[Echo(0.7, gain_db)], double_talk=0)
     until_the_echo = [(start, start + round(0.65 * RATE)) for start, _ in call.turns[0]]
-    with as_first_release(lab), mock.patch.object(zeroing, "echo_ranges", return_value=until_the_echo):
+    with as_first_release(lab), mock.patch.object(render, "find_possible_echo", return_value=until_the_echo):
         a, b = add_call(lab, call.samples)
         caller = annotate(lab, a, "caller")
         annotate(lab, b, "called")

@@ -29,13 +29,14 @@ from corpus.intake.import_calls import import_calls
 from corpus.intake.import_labels import import_labels
 from corpus.intake.import_spans import import_spans
 from corpus.intake.importing import ImportOptions
-from corpus.records.changes import Edit, save_edits
+from corpus.records.changes import save_edits
 from corpus.records.merging import merge_speakers
 from corpus.records.query import load_side_table
 from corpus.records.recording_rows import load_side
+from corpus.records.rules import Edit
 from corpus.records.speakers import create_speaker
 from corpus.store import members, tables
-from corpus.store.field_changes import apply_fields
+from corpus.store.migrate import apply_fields
 from tests.builders import RATE, add_call, conversation, join, new_corpus, released_samples, side_of
 from tests.custody.walk_model import Call, Side, Speaker, find_held, find_sharing
 

@@ -7,7 +7,7 @@ import pytest
 import soundfile
 
 from corpus.dataset import layout
-from corpus.dataset.manifest import Counts, LogHead, Manifest, table_digest
+from corpus.dataset.manifest import Counts, LogHead, Manifest, digest_table
 from corpus.dataset.reader import Export
 from corpus.dataset.writer import ExportWriter
 from corpus.disk import whole_folder
@@ -35,12 +35,14 @@ def out(tmp_path):
     counts = Counts(speakers=2, sides=2, same_speaker_trials=0, different_speaker_trials=2)
     with whole_folder(tmp_path / "out") as folder:
         writer = ExportWriter(folder)
-        writer.table("test.parquet", SIDES)
-        writer.table("test_trials.parquet", TRIALS)
-        writer.table(layout.SEGMENTS, SEGMENTS)
-        writer.text(layout.DATASHEET, "# Datasheet\n")
-        for clip in layout.clip_names(SIDES):
-            soundfile.write(writer.path(layout.audio_file(clip)), np.arange(8000, dtype=np.int16), 8000)
+        writer.write_table("test.parquet", SIDES)
+        writer.write_table("test_trials.parquet", TRIALS)
+        writer.write_table(layout.SEGMENTS, SEGMENTS)
+        writer.write_text(layout.DATASHEET, "# Datasheet\n")
+        for clip in layout.name_clips(SIDES):
+            soundfile.write(
+                writer.create_file(layout.audio_file(clip)), np.arange(8000, dtype=np.int16), 8000
+            )
         head = LogHead(seq=1, hash="00")
         writer.finish(Manifest(corpus="c", log=head, request={}, subsets={"test": counts}, audio=True))
     return tmp_path / "out"
@@ -53,7 +55,7 @@ def test_what_was_written_reads_back(out):
     samples, rate = export.samples("s2")
     assert (samples.tolist(), rate) == (list(range(8000)), 8000)
     assert export.speech("s2", rate) == [(2000, 4000)]
-    assert export.faults() == []
+    assert export.find_faults() == []
 
 
 def test_a_trial_points_at_the_row_cut_for_its_role(out):
@@ -73,7 +75,7 @@ def test_a_changed_missing_or_stray_file_is_named(out):
     (out / "test.parquet").write_bytes(b"edited")
     (out / "audio/s2.wav").rename(out / "audio/s3.wav")
     (out / "scores.csv").write_text("a recogniser's own file")
-    assert Export(out).faults() == [
+    assert Export(out).find_faults() == [
         "audio/s2.wav is missing",
         "test.parquet has changed since it was exported",
         "audio/s3.wav is not in the manifest",
@@ -98,7 +100,7 @@ def test_a_folder_without_a_manifest_is_not_an_export(tmp_path):
 def test_a_folder_is_never_overwritten(out):
     with pytest.raises(BadInput, match="already exists"), whole_folder(out):
         pass
-    assert Export(out).faults() == []
+    assert Export(out).find_faults() == []
 
 
 def test_a_failure_leaves_nothing(tmp_path):
@@ -118,7 +120,7 @@ def test_of_two_writers_of_one_folder_the_earlier_fails(tmp_path):
 
 def test_a_digest_follows_the_content_and_not_the_encoding():
     def digest(table, rows=None):
-        return table_digest(table.column_names, table.to_batches(rows))
+        return digest_table(table.column_names, table.to_batches(rows))
 
     table = pa.table({"text": ["a", None, "b"], "number": [0.0, None, 2.5], "flag": [True, False, True]})
     coded = table.set_column(0, "text", pa.DictionaryArray.from_arrays([1, None, 0], ["b", "a"]))

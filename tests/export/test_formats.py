@@ -18,7 +18,7 @@ from corpus.export.write import export
 from corpus.fields.declarations import Field, Fields
 from corpus.formats.annotations import read_tiers
 from corpus.formats.fields_file import default_fields
-from corpus.schemas.generate import schema_files
+from corpus.schemas.generate import generate_schemas
 from corpus.store.corpus import Corpus
 from tests import builders
 
@@ -133,13 +133,15 @@ def test_a_format_that_cannot_be_written_is_refused_first(small, tmp_path, also,
 
 def test_the_json_schemas_have_not_drifted_from_the_models():
     stale = [
-        path.name for path, text in schema_files().items() if json.loads(path.read_text()) != json.loads(text)
+        path.name
+        for path, text in generate_schemas().items()
+        if json.loads(path.read_text()) != json.loads(text)
     ]
     assert stale == [], "run: python -m corpus.schemas.generate"
 
 
 def test_the_json_schemas_accept_real_files_and_refuse_a_misspelt_key(out):
-    schemas = {path.name.split(".")[0]: json.loads(path.read_text()) for path in schema_files()}
+    schemas = {path.name.split(".")[0]: json.loads(path.read_text()) for path in generate_schemas()}
     jsonschema.validate(json.loads((out / "manifest.json").read_text()), schemas["manifest"])
     for path in [*(ROOT / "docs/requests").iterdir(), ROOT / "schemas/frits.toml"]:
         kind = "fields" if path.name == "fields.toml" or path.parent.name == "schemas" else "request"

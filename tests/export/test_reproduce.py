@@ -12,7 +12,8 @@ from corpus.errors import BadInput
 from corpus.export.history import list_exports
 from corpus.export.reproduce import reproduce
 from corpus.export.write import export
-from corpus.records.changes import Edit, save_edits
+from corpus.records.changes import save_edits
+from corpus.records.rules import Edit
 from corpus.store.corpus import Corpus
 from tests import builders
 

@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 from sqlalchemy import update
 
 from corpus.api import open_corpus, read_export
-from corpus.audio.frames import analyse
+from corpus.audio.analysis import analyse
 from corpus.audio.measures import measure
 from corpus.custody.restrict import restrict
 from corpus.custody.seal import plan_seal, seal
@@ -22,10 +22,11 @@ from corpus.export.history import list_exports
 from corpus.export.plan import make_plan
 from corpus.export.reproduce import reproduce
 from corpus.export.write import export
-from corpus.records.changes import Edit, save_edits
+from corpus.records.changes import save_edits
 from corpus.records.labels import to_stored_value
+from corpus.records.rules import Edit
 from corpus.store import log, tables
-from corpus.subsets.cuts import Cutting
+from corpus.subsets.clip_audio import Cutting
 from corpus.subsets.diagnostics import Unmet
 from corpus.subsets.request import Cut
 from tests import builders
@@ -244,7 +245,7 @@ def test_a_killed_export_is_logged_and_absent_and_a_repeat_leaves_only_the_whole
     assert subprocess.run([sys.executable, "-c", KILLED, small.folder, out]).returncode == -signal.SIGKILL
     assert not out.exists() and list(out.parent.rglob("*.wav"))
     export(small, {}, out, audio=True)
-    assert list(out.parent.iterdir()) == [out] and Export(out).faults() == []
+    assert list(out.parent.iterdir()) == [out] and Export(out).find_faults() == []
     assert [(entry.sides, entry.written) for entry in list_exports(small)] == [(18, False), (18, True)]
 
 
@@ -254,7 +255,7 @@ def test_a_long_side_is_cut_in_flat_memory():
     blocks = hours * 3600 * 8000 // len(block)
     tracemalloc.start()
     cutting = Cutting(Cut(), 8000, blocks * len(block), [NAME, TONE])
-    length = sum(map(len, cutting.blocks(block for _ in range(blocks))))
+    length = sum(map(len, cutting.make_audio(block for _ in range(blocks))))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (length, peak < 10e6) == (blocks * len(block) - 2002 - 2000, True)

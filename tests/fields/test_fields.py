@@ -1,7 +1,7 @@
 import pytest
 
 from corpus.errors import BadInput
-from corpus.fields.conditions import conditions_from, parse_condition
+from corpus.fields.conditions import parse_condition, parse_condition_table
 from corpus.fields.declarations import Field
 from corpus.fields.values import parse_value
 from corpus.formats.fields_file import default_fields, read_fields
@@ -56,7 +56,7 @@ def test_a_request_and_where_give_the_same_conditions():
         "music": "",
     }
     typed = ["language=tur,nld-t", "noise!=strong", "net_seconds>=30", "music="]
-    assert conditions_from(table, FIELDS) == tuple(parse_condition(text, FIELDS) for text in typed)
+    assert parse_condition_table(table, FIELDS) == tuple(parse_condition(text, FIELDS) for text in typed)
 
 
 @pytest.mark.parametrize(

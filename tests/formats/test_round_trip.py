@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from corpus.cli.options import Form
 from corpus.cli.output import show_rows
-from corpus.formats import grid
+from corpus.formats import table_parsers
 from corpus.formats.tables import AS_SAVED, parse_sheet
 from corpus.records.merging import merge_speakers
 from tests.builders import add_call, all_rows, annotate, new_corpus, side_of
@@ -59,7 +59,7 @@ def read(data):
 @example([("'t Hart", "'=1"), ("NA", "-"), ("447700900500", '\'"a\\n"'), ("true", " C:\\new ")], True, True)
 def test_names_and_remarks_read_back_as_themselves(texts, saved_again, without_arrow):
     listing = listed([f"s{index}", *pair] for index, pair in enumerate(texts))
-    no_arrow = mock.patch.object(grid._Delimited, "_read_rectangle", return_value=None)
+    no_arrow = mock.patch.object(table_parsers._Delimited, "_read_rectangle", return_value=None)
     with no_arrow if without_arrow else nullcontext():
         sheet = read(as_a_spreadsheet_saves(listing) if saved_again else listing.encode())
     sheet.check()

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from corpus.errors import BadInput, Problems
-from corpus.formats import grid, text_files
+from corpus.formats import table_parsers, text_files
 from corpus.formats.tables import AS_SAVED, SheetOptions, parse_sheet, read_sheet
 
 COLUMNS = {"file": ["filename"], "speaker": [], "start": []}
@@ -24,7 +24,7 @@ CLEAN = "file,speaker,start\none.wav,José,1.5\ntwo.wav,Zoë,20\n"
 @pytest.fixture(params=["by the csv module", "by Arrow where it can"])
 def read(request, monkeypatch):
     if request.param == "by the csv module":
-        monkeypatch.setattr(grid._Delimited, "_read_rectangle", lambda *_: None)
+        monkeypatch.setattr(table_parsers._Delimited, "_read_rectangle", lambda *_: None)
 
     def read(content, columns=COLUMNS, required=(), **options):
         data = content.encode() if isinstance(content, str) else content

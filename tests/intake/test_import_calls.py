@@ -2,7 +2,8 @@ import pytest
 
 from corpus.errors import Problems
 from corpus.intake.import_calls import import_calls
-from corpus.records.attestation import load_and_find_tampered
+from corpus.records.attestation import find_tampered
+from corpus.records.recording_rows import load_sides
 from tests.builders import (
     side_of,
 )
@@ -21,7 +22,10 @@ def test_corrected_calls_keep_their_sides_verified_and_sound(lab, one, verified,
     assert a["number"] == b["other_number"] == lab.keys.pseudonym("number", "+447700900124")
     assert (a["imei"], b["imei"]) == (None, lab.keys.pseudonym("imei", "35693803564380"))
     with lab.read() as connection:
-        assert (side_of(lab, verified).state, load_and_find_tampered(lab, connection, one)) == (
+        assert (
+            side_of(lab, verified).state,
+            find_tampered(lab, connection, load_sides(lab, connection, one)),
+        ) == (
             "verified",
             {},
         )

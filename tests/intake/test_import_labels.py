@@ -3,8 +3,9 @@ import pytest
 from corpus.errors import BadInput, Problems
 from corpus.intake.import_labels import import_labels
 from corpus.intake.importing import ImportOptions
-from corpus.records.changes import Edit, save_edits
+from corpus.records.changes import save_edits
 from corpus.records.recording_rows import load_side
+from corpus.records.rules import Edit
 from corpus.store import tables
 from tests.builders import (
     add_call,

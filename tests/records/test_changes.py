@@ -7,10 +7,11 @@ from corpus.errors import BadInput, NotAllowed, Problems, Stale
 from corpus.fields.declarations import Field, Fields
 from corpus.records import changes, speakers
 from corpus.records.approval import approve, plan_approval
-from corpus.records.changes import Edit, save_edits
+from corpus.records.changes import save_edits
 from corpus.records.merging import merge_speakers
+from corpus.records.rules import Edit
 from corpus.store import log
-from corpus.store.field_changes import apply_fields
+from corpus.store.migrate import apply_fields
 from tests.builders import (
     add_call,
     annotate,

@@ -9,8 +9,9 @@ from corpus.intake.import_labels import import_labels
 from corpus.intake.importing import ImportOptions
 from corpus.records.approval import approve, plan_approval
 from corpus.records.attestation import logged_change
-from corpus.records.changes import Edit, save_edits
+from corpus.records.changes import save_edits
 from corpus.records.merging import merge_speakers
+from corpus.records.rules import Edit
 from corpus.store import log, tables
 from tests.builders import add_call, annotate, join, new_corpus, released_samples, side_of, verify
 

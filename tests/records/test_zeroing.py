@@ -17,7 +17,8 @@ from corpus.custody.restrict import restrict
 from corpus.custody.seal import plan_seal, seal
 from corpus.dataset.reader import Export
 from corpus.export.write import export
-from corpus.records.changes import Edit, save_edits
+from corpus.records.changes import save_edits
+from corpus.records.rules import Edit
 from corpus.store import tables
 from tests.builders import RATE, add_call, annotate, approve_sides, in_sql, new_corpus, side_of, verify
 from tests.calls import Echo, generate_call

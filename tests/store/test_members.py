@@ -108,7 +108,7 @@ def test_a_member_row_written_in_sql_gains_nothing(lab):
 def test_a_roster_that_no_manager_signed_is_refused(lab):
     with join(lab, "annotator") as annotator, annotator.write() as tx:
         roster = annotator.history.current
-        roster.seats[annotator.me.id] = Membership(annotator.identity.public, "manager", "")
+        roster.memberships[annotator.me.id] = Membership(annotator.identity.public, "manager", "")
         log.append(
             tx.connection, tx.head, annotator.identity, "member change", {"roster": roster.as_details()}, {}
         )

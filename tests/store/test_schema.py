@@ -13,7 +13,7 @@ from corpus.formats.fields_file import default_fields, read_fields
 from corpus.store import database as engines
 from corpus.store import migrate, tables
 from corpus.store.corpus import Corpus
-from corpus.store.field_changes import apply_fields
+from corpus.store.migrate import apply_fields
 from tests.builders import (
     REBUILD_SIDES,
     add_call,
@@ -59,11 +59,11 @@ def next_release(tmp_path, monkeypatch):
 
 def test_the_migrations_give_the_tables_that_the_code_declares(lab):
     with lab.read() as connection:
-        command.check(migrate.alembic_config(connection))
+        command.check(migrate.build_alembic_config(connection))
         connection.rollback()
     with pytest.raises(Exception, match="stray"), lab.write() as tx:
         tx.execute(text("ALTER TABLE sides ADD COLUMN stray TEXT"))
-        command.check(migrate.alembic_config(tx.connection))
+        command.check(migrate.build_alembic_config(tx.connection))
 
 
 def test_sqlite_is_fully_synced_and_enforces_foreign_keys(tmp_path):

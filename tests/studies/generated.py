@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 from scipy.signal import butter, sosfilt
 
-from corpus.dataset.clips import ClipAudio, all_clips
+from corpus.dataset.clips import ClipAudio, list_clips
 
 ARPABET = ("AH0", "IY1", "AA1", "EH2", "N", "M", "L", "W", "S", "F", "T", "K", "CH")
 
@@ -43,7 +43,7 @@ def align(export, folder, labels=ARPABET):
     """Random phones of 30 to 150 ms all through each clip. Returns them by clip."""
     folder.mkdir()
     made = {}
-    for clip in all_clips(export):
+    for clip in list_clips(export):
         samples, rate = export.samples(clip)
         random, seconds = np.random.default_rng(zlib.crc32(clip.encode())), len(samples) / rate
         edges = np.cumsum(random.integers(3, 16, int(seconds * 34))) / 100

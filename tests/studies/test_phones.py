@@ -89,7 +89,7 @@ def test_a_copy_lacks_its_class_and_nothing_else_and_is_an_export(cli, spoken, t
             assert np.array_equal(
                 controls[0].samples(clip)[0][start:end], samples[source : source + end - start]
             )
-    assert copy.faults() == []
+    assert copy.find_faults() == []
     cli("embed", copy.folder, "--min-speech", 1)
     cli("score", copy.folder)
     assert "altered copy: without nasals" in cli("evaluate", copy.folder).stderr

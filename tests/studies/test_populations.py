@@ -9,7 +9,7 @@ from scipy import stats
 from corpus.audio.edit import write_wav
 from corpus.errors import BadInput
 from corpus.studies.populations.mock_cases import Design, study_populations
-from corpus.validation.embeddings import Embeddings, unit
+from corpus.validation.embeddings import Embeddings, normalise_rows
 from corpus.validation.provenance import System
 from corpus.validation.scores import score
 from tests.validation.exports import hum, make_export
@@ -23,7 +23,9 @@ def simulated(tmp_path_factory):
         np.random.default_rng(0),
     )
     clips = (*export.clips("calibration"), *export.clips("test"))
-    vectors = unit(random.normal(size=(30, 6)).repeat(3, axis=0) + 0.8 * random.normal(size=(90, 6)))
+    vectors = normalise_rows(
+        random.normal(size=(30, 6)).repeat(3, axis=0) + 0.8 * random.normal(size=(90, 6))
+    )
     embeddings = Embeddings(System("embeddings", "generated", "", ""), clips, vectors)
     return export, score(export, embeddings), embeddings
 

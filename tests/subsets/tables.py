@@ -7,8 +7,7 @@ from functools import cache
 
 import pyarrow as pa
 
-from corpus.fields.arrow import arrow_type
-from corpus.fields.declarations import Field, Fields
+from corpus.fields.declarations import Field, Fields, arrow_type
 from corpus.formats.fields_file import default_fields
 from corpus.subsets.request import read_request
 from corpus.subsets.selection import select

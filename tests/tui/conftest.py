@@ -6,8 +6,8 @@ import pytest
 from corpus.annotation.session import Session
 from corpus.tui.app import AnnotatorApp
 from corpus.tui.bindings import COMMANDS, Keymap
+from tests.annotating import change_settings
 from tests.builders import new_corpus
-from tests.desks import settle
 from tests.sound import WoundOutput
 
 
@@ -108,7 +108,7 @@ class User:
 @pytest.fixture
 def lab(tmp_path):
     with new_corpus(tmp_path / "lab") as corpus:
-        yield settle(corpus)
+        yield change_settings(corpus)
 
 
 @pytest.fixture

@@ -6,9 +6,10 @@ from corpus.custody.check import check
 from corpus.custody.restrict import restrict
 from corpus.custody.seal import plan_seal, seal
 from corpus.fields.conditions import parse_condition
-from corpus.records.changes import Edit, save_edits
+from corpus.records.changes import save_edits
+from corpus.records.rules import Edit
+from tests.annotating import call
 from tests.builders import annotate, join, released_samples, side_of, verify
-from tests.desks import call
 from tests.sound import NoOutput
 
 

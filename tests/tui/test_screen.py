@@ -8,13 +8,14 @@ from corpus.annotation.session import Session
 from corpus.audio.spans import Span
 from corpus.errors import BadInput, CorpusError
 from corpus.fields.conditions import parse_condition
-from corpus.records.changes import Edit, save_edits
+from corpus.records.changes import save_edits
+from corpus.records.rules import Edit
 from corpus.tui.app import AnnotatorApp
 from corpus.tui.bindings import COMMANDS, Keymap, load_keymap
 from corpus.tui.widgets.drawing import Cells, View, draw_bars, measure_peaks, measure_spectrum
 from corpus.tui.widgets.lines import format_time
+from tests.annotating import CALL, call
 from tests.builders import add_call, annotate, side_of
-from tests.desks import CALL, call
 from tests.sound import WoundOutput, tone
 
 AWKWARD, SHOWN = "[b]A[/] [@click=app.quit]\x1b[2J", "[b]A[/] [@click=app.quit]\\x1b[2J"

@@ -10,8 +10,8 @@ import tempfile
 
 import pytest
 
+from tests.annotating import call
 from tests.builders import side_of
-from tests.desks import call
 from tests.sound import pulse_server, wait_for
 
 

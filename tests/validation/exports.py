@@ -58,18 +58,22 @@ def make_export(
             if both_ways:
                 table = pd.concat([table.assign(questioned=False), table.assign(known=False)])
             arrow = pa.Table.from_pandas(table, preserve_index=False)
-            writer.table(layout.sides_file(subset), arrow)
+            writer.write_table(layout.sides_file(subset), arrow)
             if subset != "reference":
-                writer.table(layout.trials_file(subset), pa.Table.from_pandas(trials, layout.TRIALS_SCHEMA))
-            for clip, row in zip(layout.clip_names(arrow), table.itertuples(), strict=True):
+                writer.write_table(
+                    layout.trials_file(subset), pa.Table.from_pandas(trials, layout.TRIALS_SCHEMA)
+                )
+            for clip, row in zip(layout.name_clips(arrow), table.itertuples(), strict=True):
                 if audio:
-                    write_wav(writer.path(layout.audio_file(clip)), [hum(int(row.speaker), 3, random)], RATE)
+                    write_wav(
+                        writer.create_file(layout.audio_file(clip)), [hum(int(row.speaker), 3, random)], RATE
+                    )
                     segments.append((clip, "speech", 0.25, 0.25 + row.net_seconds, 0.25))
         if audio:
-            writer.table(
+            writer.write_table(
                 layout.SEGMENTS, pa.table(list(zip(*segments, strict=True)), layout.SEGMENTS_SCHEMA.names)
             )
-        writer.text(
+        writer.write_text(
             layout.DATASHEET, f"# Datasheet\n\n{purpose}\n\n| a | b |\n| --- | --- |\n| generated | 1 |\n"
         )
         head, request = LogHead(seq=1, hash="00"), {"purpose": purpose, **(request or {})}

@@ -13,7 +13,7 @@ import soxr
 
 from corpus.dataset.reader import Export
 from corpus.studies.tracks import analysis_rate
-from corpus.validation.case import CaseFile, edited, read_case
+from corpus.validation.case import CaseFile, edit_as_exported, read_case
 
 
 @pytest.fixture(scope="module")
@@ -105,7 +105,7 @@ def test_resampling_an_export_upward_does_not_make_it_wideband(cli, lab, tmp_pat
 
     whistle = 0.05 * np.sin(2 * np.pi * 6000 / 16000 * np.arange(len(samples)))
     soundfile.write(wide := tmp_path / "wide.wav", samples + whistle, 16000)
-    heard = edited(Export(out), read_case(CaseFile(wide)), "known", "wide")
+    heard = edit_as_exported(Export(out), read_case(CaseFile(wide)), "known", "wide")
     assert heard.rate == 16000
     assert np.std(heard.samples[: len(samples) - 2] / 32768 - samples[:-2]) < whistle.std() / 10
 

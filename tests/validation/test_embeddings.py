@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from corpus.dataset.clips import all_clips
+from corpus.dataset.clips import list_clips
 from corpus.errors import BadInput, Damaged
 from corpus.validation.embeddings import embed, read_embeddings, write_embeddings
 from corpus.validation.scores import score
@@ -59,7 +59,7 @@ WRITERS = {
 
 @pytest.mark.parametrize("name", WRITERS)
 def test_embeddings_from_a_file_give_cosine_and_snorm_scores(export_elsewhere, tmp_path, name):
-    export, names = export_elsewhere, all_clips(export_elsewhere)
+    export, names = export_elsewhere, list_clips(export_elsewhere)
     vectors = np.random.default_rng(0).normal(1, 1, (len(names), 5))
     WRITERS[name](tmp_path / name, names[::-1], vectors[::-1])
     embeddings, trials = read_embeddings(export, tmp_path / name), export.trial_rows("test")
@@ -74,7 +74,7 @@ def test_embeddings_from_a_file_give_cosine_and_snorm_scores(export_elsewhere, t
 
 
 def test_faulty_embedding_files_are_refused_by_name(cli, export, tmp_path):
-    names = all_clips(export)
+    names = list_clips(export)
     vectors = np.ones((len(names), 3))
     np.savez(tmp_path / "good.npz", names=names, embeddings=vectors)
     vectors[5] = np.nan

@@ -168,7 +168,7 @@ def test_evaluate_writes_a_self_contained_report_and_compare_uses_it(cli, tmp_pa
     assert "<td>generated</td>" in page
     assert page.count("<img") == 5
     assert all(link.startswith(("data:", "#")) for link in re.findall('(?:src|href)="([^"]*)', page))
-    assert export.faults() == []
+    assert export.find_faults() == []
 
     middling = trials.loc[(trials.log10_lr - 0.5).abs().idxmin()]
     case = json.loads(cli("compare", export.folder, "--score", middling.score, "--format", "json").stdout)

@@ -18,7 +18,7 @@ from textual.timer import Timer
 from textual.widgets import Input
 
 from corpus.errors import CorpusError
-from corpus.text import printable
+from corpus.text import escape_controls
 from corpus.tui.bindings import show_key
 from corpus.tui.theme import MUTED, VOICE, ZERO
 from corpus.tui.widgets.lines import Lines, Menu, draw_hints, line, wrap_text
@@ -60,7 +60,7 @@ class Dialog(ModalScreen[Answer | None], inherit_bindings=False):
         self._refusal = ""
         self._drawn_width = self.row_width
         self._frame = Vertical(id="dialog")
-        self._frame.border_title = Content(printable(heading))
+        self._frame.border_title = Content(escape_controls(heading))
         self._above = Lines()
         self._below = Lines()
 
@@ -181,7 +181,7 @@ class TypingDialog(Dialog[Answer]):
 
     def __init__(self, heading: str, text: str = "", rows: int = 0, typed: str = "", hint: str = "") -> None:
         super().__init__(heading, text, rows)
-        self.typed = printable(typed)
+        self.typed = escape_controls(typed)
         no_controls = r"[^\x00-\x1f\x7f-\x9f]*"
         self.input = Input(self.typed, hint, restrict=no_controls, compact=True, select_on_focus=False)
         self.input.cursor_blink = False
@@ -250,7 +250,7 @@ class Prompt(TypingDialog[Answer]):
     def action_confirm(self) -> None:
         if self.menu.highlighted is not None:
             text = self._suggestions[self.menu.highlighted]
-        elif self.typed == printable(self._original):
+        elif self.typed == escape_controls(self._original):
             text = self._original  # with its control characters, which were spelled out for editing
         else:
             text = self.typed

@@ -64,7 +64,7 @@ class FinishingActions(Actions):
             self.ui.go_on(f"Left as it was: {side.stored.state}.")
             return
         text = "Which language might it be? It goes to someone who speaks that."
-        known = [_NO_GUESS, *self.ui.session.team_languages()]
+        known = [_NO_GUESS, *self.ui.session.list_team_languages()]
         language = await self.ui.ask(
             Prompt("Pass on", text, _parse_guess, hint="tur, Turkish", suggestions=known)
         )

@@ -36,9 +36,9 @@ async def ask_for_label(ui: SideScreen, side: SideEditor, field: Field) -> None:
     """Lets the user type a field's value, and saves it."""
 
     def save(text: str) -> None:
-        side.set_value(field, to_stored_value(side.corpus, field, text))
+        side.set_label(field, to_stored_value(side.corpus, field, text))
 
-    suggestions = ui.session.likely_languages() if field.type == "language" else []
+    suggestions = ui.session.list_likely_languages() if field.type == "language" else []
     await ui.ask(Prompt(format_field(field).capitalize(), field.help, save, suggestions=suggestions))
 
 
@@ -111,7 +111,7 @@ class LabelForm(Dialog[Field]):
 
     def action_turn(self, step: int) -> None:
         values = self.field.values
-        value = self._side.value(self.field)
+        value = self._side.get_label(self.field)
         if value in values:
             self._save(values[(values.index(str(value)) + step) % len(values)])
         else:
@@ -122,7 +122,7 @@ class LabelForm(Dialog[Field]):
 
     def _save(self, value: Value | None) -> None:
         try:
-            self._side.set_value(self.field, value)
+            self._side.set_label(self.field, value)
         finally:  # A refusal brings in someone else's labels.
             self.menu.fill(self.draw_rows(), self.cursor)
 
@@ -130,7 +130,7 @@ class LabelForm(Dialog[Field]):
         name = format_field(field)
         if field.owner == "speaker":
             name += " (speaker)"
-        value = self._side.value(field)
+        value = self._side.get_label(field)
         chosen = f"bold {TEXT if value == field.usual else VOICE}"
         values = line()
         for index, option in enumerate(field.values):

@@ -218,7 +218,7 @@ class SideScreen(Screen[None], inherit_bindings=False):
                     self._load(self.side)
             self.set_class(not self.side, "-empty")
             if not self.side:
-                self._why_empty = self.session.why_empty()
+                self._why_empty = self.session.explain_empty()
 
     def _load(self, side: SideEditor) -> None:
         self.player.load(side)

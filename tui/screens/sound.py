@@ -88,7 +88,7 @@ class SpanActions(Actions):
         return self.ui.marking
 
     async def action_zero(self) -> None:
-        stretches = self.marking.to_mark()
+        stretches = self.marking.choose_stretches()
         if self.corpus.sealed:
             self.player.pause()
             text = f"The corpus is sealed, so {self._describe(*stretches)} will be gone for good, on every channel."
@@ -98,7 +98,7 @@ class SpanActions(Actions):
         self._mark("anonymise", "Zeroed", stretches)
 
     def action_exclude(self) -> None:
-        self._mark("exclude", "Excluded", self.marking.to_mark())
+        self._mark("exclude", "Excluded", self.marking.choose_stretches())
 
     def action_set_edge(self, edge: Edge) -> None:
         self.marking.set_edge(edge)
@@ -120,17 +120,17 @@ class SpanActions(Actions):
         self.player.seek(sample)
 
     def action_play(self) -> None:
-        self.player.play_excerpt(*self.marking.target())
+        self.player.play_excerpt(*self.marking.get_target())
 
     def action_loop(self) -> None:
         if self.player.mode == "loop":
             self.player.pause()
         else:
-            self.player.play_excerpt(*self.marking.target(), loop=True)
+            self.player.play_excerpt(*self.marking.get_target(), loop=True)
 
     def action_visit(self, sample: int) -> None:
         self.marking.choose_at(sample)
-        self._visit(*self.marking.target())
+        self._visit(*self.marking.get_target())
 
     def action_visit_next(self, backward: bool) -> None:
         self._visit(*self.marking.choose_next(backward).range)
@@ -185,11 +185,11 @@ class SpanActions(Actions):
         self._play_briefly(start - context, end + context)
 
     def _play_outside(self, edge: Edge, place: int) -> None:
-        self.ui.say(self._describe(self.marking.target()))
+        self.ui.say(self._describe(self.marking.get_target()))
         self.ui.waveform.reveal(place, place)
         context = round(_CONTEXT_SECONDS * self.side.rate)
         if self.player.mode == "loop":
-            self.player.play_excerpt(*self.marking.target(), loop=True)
+            self.player.play_excerpt(*self.marking.get_target(), loop=True)
         elif edge == "start":
             self._play_briefly(place - context, place)
         else:

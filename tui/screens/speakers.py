@@ -185,7 +185,7 @@ class SpeakerActions(Actions):
         return f"{self._play(rows[turn])} ({turn + 1} of {len(rows)})"
 
     def _play(self, row: SideRow) -> str:
-        self.player.compare(*self.ui.session.tape_to_compare(row.side), row.side)
+        self.player.compare(*self.ui.session.load_to_compare(row.side), row.side)
         which = f"{row.start:%d %b %Y %H:%M}" if row.start else f"side {row.side}"
         return f"▶ {row.name}, {which}"
 

@@ -14,7 +14,7 @@ from textual.geometry import Region, clamp
 from textual.strip import Strip
 from textual.widget import Widget
 
-from corpus.audio.playback import Samples
+from corpus.audio.decode import Samples
 from corpus.audio.spans import Range
 from corpus.tui.theme import BACK, HEAT, LEVELS, TEXT
 

@@ -12,7 +12,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 from textual.widgets import OptionList
 
-from corpus.text import printable
+from corpus.text import escape_controls
 from corpus.tui.theme import FAINT, MUTED, VOICE
 
 Piece = str | tuple[str, str] | Text
@@ -99,9 +99,9 @@ def line(*pieces: Piece, click: str | None = None) -> Text:
         if isinstance(piece, Text):
             text.append_text(piece)
         elif isinstance(piece, str):
-            text.append(printable(piece))
+            text.append(escape_controls(piece))
         else:
-            text.append(printable(piece[0]), piece[1])
+            text.append(escape_controls(piece[0]), piece[1])
     if click:
         text.stylize(Style(meta={"action": click}))
     return text
@@ -141,7 +141,9 @@ def draw_bar(share: float, colour: str, width: int) -> Text:
 
 
 def wrap_text(text: str, width: int) -> list[str]:
-    return [part for paragraph in text.split("\n") for part in wrap(printable(paragraph), max(width, 10))]
+    return [
+        part for paragraph in text.split("\n") for part in wrap(escape_controls(paragraph), max(width, 10))
+    ]
 
 
 def format_time(seconds: float, decimals: int = 0) -> str:

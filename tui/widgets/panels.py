@@ -9,11 +9,11 @@ from textual.geometry import Size, clamp
 from corpus.annotation.editor import SideEditor
 from corpus.annotation.player import SidePlayer
 from corpus.annotation.session import Session
-from corpus.audio.spans import Span, covered, subtract
+from corpus.audio.spans import Span, merge_spans, subtract
 from corpus.errors import count
 from corpus.fields.declarations import Field, Value
 from corpus.records.side_search import SideRow, to_local_time
-from corpus.text import printable
+from corpus.text import escape_controls
 from corpus.tui.bindings import COMMANDS, Keymap
 from corpus.tui.theme import EXCLUDE, FAINT, GOOD, MUTED, SELECT, TEXT, VOICE, ZERO
 from corpus.tui.widgets.lines import (
@@ -146,7 +146,7 @@ def draw_speaker(side: SideEditor, keymap: Keymap, size: Size) -> list[Text]:
 
 def draw_labels(side: SideEditor, size: Size) -> list[Text]:
     """Shows the labels and remarks. If not all labels fit, it shows the unusual ones and counts the rest."""
-    remarks = wrap(printable(side.remarks), size.width, max_lines=2)
+    remarks = wrap(escape_controls(side.remarks), size.width, max_lines=2)
     below = [_link("remarks", (part, f"italic {SELECT}")) for part in remarks]
     columns = max(size.width // _LABEL_WIDTH, 1)
     rows = max(size.height - len(remarks), 2)
@@ -171,7 +171,7 @@ def draw_spans(side: SideEditor, chosen: Span | None, keymap: Keymap, size: Size
         pointer = _POINTER if span == chosen else "  "
         kind = ("zero    ", ZERO) if span.kind == "anonymise" else ("exclude ", EXCLUDE)
         about = f" {(span.end - span.start) / side.rate:5.2f} s"
-        if subtract([span.range], covered(side.stored.spans, span.kind)) == [span.range]:
+        if subtract([span.range], merge_spans(side.stored.spans, span.kind)) == [span.range]:
             about += " other"  # It was marked on the other side.
         start = format_time(span.start / side.rate, 2)
         lines.append(line(pointer, kind, start, (about, MUTED), click=f"spans.visit({span.start})"))

@@ -9,7 +9,7 @@ from textual.geometry import clamp
 
 from corpus.annotation.marking import Marking
 from corpus.annotation.player import SidePlayer
-from corpus.audio.spans import Range, SpanKind, covered
+from corpus.audio.spans import Range, SpanKind, merge_spans
 from corpus.tui.theme import EXCLUDE, FAINT, GOOD, HEARD, MUTED, PLAYHEAD, RULE, SELECT, VOICE, ZERO, tint
 from corpus.tui.widgets import drawing
 from corpus.tui.widgets.drawing import BOLD, DIM, REVERSE, Canvas, Cells, View, draw_bars, ink
@@ -240,7 +240,7 @@ class Painter:
     def _colour_sound(self, cells: Cells, view: View) -> None:
         """Makes what has yet to be heard the brightest."""
         cells.fore[:] = ink(FAINT)
-        cells.fore[:, view.to_mask(self._side.sound_of(self._side.track))] = ink(HEARD)
+        cells.fore[:, view.to_mask(self._side.get_sound(self._side.track))] = ink(HEARD)
         cells.fore[:, view.to_mask(self._side.unheard)] = ink(VOICE)
         for kind, colour, *_ in _KINDS:
             cells.fore[:, view.to_mask(self._list_marked(kind))] = ink(colour)
@@ -253,7 +253,7 @@ class Painter:
 
     def _list_marked(self, kind: SpanKind) -> list[Range]:
         """Gives what is drawn as this kind of span. A name's echo is zeroed with it."""
-        return self._side.zeroed if kind == "anonymise" else covered(self._side.spans, kind)
+        return self._side.zeroed if kind == "anonymise" else merge_spans(self._side.spans, kind)
 
 
 def _divide_rows(height: int) -> dict[str, int]:

@@ -12,8 +12,7 @@ import pandas as pd
 from corpus.arrays import Flags, Floats
 from corpus.errors import BadInput, Problems, abridge, count
 from corpus.formats.cells import is_number, parse_boolean
-from corpus.formats.options import SheetOptions
-from corpus.formats.tables import Sheet, missing_column, read_sheet
+from corpus.formats.tables import Sheet, SheetOptions, missing_column, read_sheet
 from corpus.studies.listening.folder import ListeningTest
 
 RATINGS = ("typicality", "similarity", "sameness")

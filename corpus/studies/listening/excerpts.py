@@ -10,8 +10,8 @@ import numpy as np
 from scipy import fft
 
 from corpus.arrays import Floats
-from corpus.audio.edit import resampled, rounded
-from corpus.audio.stream import Samples
+from corpus.audio.decode import Samples
+from corpus.audio.edit import resample, round_samples
 from corpus.dataset.clips import ClipAudio
 from corpus.errors import BadInput
 from corpus.studies.tracks import FULL_SCALE
@@ -69,7 +69,7 @@ class Treatment:
         first = math.ceil(start * sound.rate)
         length = round(self.seconds * self.rate)
         source = sound.samples[first : first + int(self.seconds * sound.rate)]
-        signal = np.concatenate(list(resampled([source], sound.rate, self.rate)))[:length].astype(np.float64)
+        signal = np.concatenate(list(resample([source], sound.rate, self.rate)))[:length].astype(np.float64)
         signal = np.pad(signal - signal.mean(), (0, length - len(signal)))
         if telephone:
             signal = _pass_telephone_band(signal, self.rate)
@@ -89,7 +89,7 @@ class Treatment:
             raise BadInput(
                 f"At {self.level:g} dB a stimulus would clip.", f"Lower --level to {highest} or less."
             )
-        return rounded(signal)
+        return round_samples(signal)
 
     def _find_stretches(self, segments: Sequence[Mapping[str, Any]]) -> list[Floats]:
         """Finds the runs of speech that no span, join or long pause breaks, each as its pieces' starts and ends."""

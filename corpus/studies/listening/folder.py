@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 import soundfile
 
+from corpus.audio.decode import Samples
 from corpus.audio.edit import write_wav
-from corpus.audio.stream import Samples
 from corpus.errors import BadInput, Damaged
 from corpus.studies.results import read_about
 
@@ -49,7 +49,7 @@ class ListeningTest:
             part: self.folder / UPLOAD / f"{pair}{end}.{self._container}" for part, end in endings.items()
         }
 
-    def sound(self, pair: str, part: str) -> tuple[Samples, int]:
+    def read_sound(self, pair: str, part: str) -> tuple[Samples, int]:
         """Reads one of a pair's files, and gives its samples and their rate."""
         path = self.sound_paths(pair)[part]
         try:

@@ -17,12 +17,12 @@ from scipy.special import logit, ndtri
 from corpus.arrays import Flags, Floats
 from corpus.disk import file_sha256
 from corpus.errors import BadInput, abridge, count
-from corpus.formats.options import AS_SAVED, SheetOptions
+from corpus.figures import MUTED, SAME
+from corpus.formats.tables import AS_SAVED, SheetOptions
 from corpus.studies.listening.answers import RATINGS, Coding, read_answers
 from corpus.studies.listening.folder import ListeningTest
 from corpus.studies.results import Study
 from corpus.validation.metrics import metrics
-from corpus.validation.report.style import MUTED, SAME
 
 _LOWEST_RATING = 0.0001  # on a scale from 0 to 1, so that every logarithm is finite
 _DECIMALS = 12  # ratios that are equal must tie, whatever the rounding of their logarithms

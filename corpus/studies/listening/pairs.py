@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from corpus.arrays import Flags, Indices
 from corpus.errors import BadInput, Problems, count
-from corpus.formats.toml import read_toml, validated
+from corpus.formats.toml import read_toml, validate_model
 from corpus.studies.listening import picking
 from corpus.studies.listening.picking import NOTHING, Pick, Quota, Rule, pick_pairs
 from corpus.subsets.request import Conditions
@@ -87,7 +87,7 @@ class Candidates:
 
 
 def read_recipe(path: Path) -> Recipe:
-    recipe = validated(Recipe, read_toml(path), path)
+    recipe = validate_model(Recipe, read_toml(path), path)
     if recipe.blocks % recipe.blocks_per_listener:
         raise BadInput(
             f"{path}: blocks must be a multiple of blocks_per_listener, so that all lists are as long."

@@ -13,7 +13,7 @@ from corpus.errors import BadInput, Damaged, Stale
 from corpus.formats.tables import read_sheet
 from corpus.studies.listening.answers import RESPONSES
 from corpus.studies.listening.folder import ANSWERS, ListeningTest
-from corpus.subsets.draws import drawn, id_keys
+from corpus.subsets.draws import draw_numbers, to_keys
 
 _COLUMNS = ("listener", "list", "block", "pair", *RESPONSES, "plays", "seconds")
 _LISTENER_CODE = re.compile(r"[^\W_][\w-]{0,39}")
@@ -33,7 +33,7 @@ class ListenerSession:
         self.listener = self._rows[0]["listener"] if self._rows else listener
         self.list_number = self._choose_list(list_number)
         pairs = test.key[test.key["list"] == self.list_number]
-        draws = drawn(id_keys(pa.array(pairs.index)), test.seed, listener.casefold())
+        draws = draw_numbers(to_keys(pa.array(pairs.index)), test.seed, listener.casefold())
         self.pairs: list[str] = list(pairs.assign(draw=draws).sort_values(["block", "draw"]).index)
         for pair in self.pairs:
             for path in test.sound_paths(pair).values():

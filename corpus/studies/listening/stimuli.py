@@ -16,12 +16,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from corpus.arrays import Flags, Floats
-from corpus.audio.stream import Samples
+from corpus.audio.decode import Samples
 from corpus.dataset.clips import ClipAudio
-from corpus.dataset.reader import Export
+from corpus.dataset.reader import Export, hash_manifest
 from corpus.disk import require_vacant, whole_folder
 from corpus.errors import BadInput
-from corpus.fields.conditions import Condition, conditions_from, parse_condition
+from corpus.fields.conditions import Condition, parse_condition, parse_condition_table
+from corpus.figures import DIFFERENT, SAME
 from corpus.studies.listening import excerpts, pairs
 from corpus.studies.listening.excerpts import Treatment
 from corpus.studies.listening.folder import KEY, MP3_RATES, Container, ListeningTest, Task
@@ -30,11 +31,9 @@ from corpus.studies.listening.picking import Pick
 from corpus.studies.results import Study, write_study
 from corpus.studies.sides import LOCAL, Workers, find_column, read_sides
 from corpus.studies.tracks import FEWEST_VOICED_FRAMES, Analysis, measure_sides
-from corpus.subsets.draws import drawn, shuffled
+from corpus.subsets.draws import draw_numbers, draw_order
 from corpus.subsets.request import Conditions
-from corpus.validation.provenance import export_digest
-from corpus.validation.report.style import DIFFERENT, SAME
-from corpus.validation.scores import Scores, trial_subsets
+from corpus.validation.scores import Scores, list_trial_subsets
 
 _Cuts = dict[str, list[tuple[float, bool]]]
 """For each clip: where each of its stimuli starts, and whether that goes through a telephone."""
@@ -84,7 +83,7 @@ def make_test(
     """
     export.require_audio()
     require_vacant(folder)
-    if design.subset not in trial_subsets(export):
+    if design.subset not in list_trial_subsets(export):
         raise BadInput(f'{export.folder} has no trials in a subset "{design.subset}", and a pair is a trial.')
     eligible = _match_sides(export, design, (parse_condition(text, export.fields) for text in design.where))
     if not eligible.any():
@@ -99,7 +98,7 @@ def make_test(
         )
 
     hardest_by = hardest.system.name if hardest else None
-    about = {"export": export_digest(export), "hardest_by": hardest_by, **asdict(design)}
+    about = {"export": hash_manifest(export), "hardest_by": hardest_by, **asdict(design)}
     about["recipe"] = design.recipe.model_dump() if design.recipe else None
     key = _make_key(design, candidates, scores, picks, salt=json.dumps(about))
     sounds = _make_sounds(export, design, key, workers)
@@ -159,7 +158,7 @@ def _rank_trials(
     """
     trials = export.trial_rows(design.subset)
     same = trials.same_speaker
-    order = shuffled(len(same), design.seed, "pairs")
+    order = draw_order(len(same), design.seed, "pairs")
     order = order[eligible[trials.known[order]] & eligible[trials.questioned[order]]]
     scores = np.full(len(same), np.nan)
     if hardest:
@@ -182,7 +181,7 @@ def _choose_pairs(
     export: Export, design: Design, candidates: Candidates, eligible: Flags
 ) -> tuple[list[Pick], list[str]]:
     def match_sides(conditions: Conditions) -> Flags:
-        return _match_sides(export, design, conditions_from(conditions, export.fields))
+        return _match_sides(export, design, parse_condition_table(conditions, export.fields))
 
     length = (
         f"{design.treatment.seconds:g} s of continuous speech (--seconds), with no pause over "
@@ -200,7 +199,7 @@ def _make_key(
 ) -> pd.DataFrame:
     """Gives a row for each pair. Its name is a hash of the row, so it tells nothing and is in no other test."""
     sides = candidates.sides
-    coins = drawn(np.array([pick.pair for pick in picks], np.uint64), design.seed, "first") % 2
+    coins = draw_numbers(np.array([pick.pair for pick in picks], np.uint64), design.seed, "first") % 2
     times_used = Counter[int]()
     rows = []
     for (quota, pair), coin in zip(picks, coins.tolist(), strict=True):

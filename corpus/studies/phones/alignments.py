@@ -15,9 +15,9 @@ from corpus.audio.spans import Range, support
 from corpus.dataset.clips import ClipIndex
 from corpus.dataset.reader import Export
 from corpus.errors import BadInput, Problems, abridge, count
-from corpus.formats.annotation_tiers import Tier
+from corpus.formats.annotation_parsers import Tier
 from corpus.formats.annotations import read_tiers
-from corpus.parallel import bounded_map, processes
+from corpus.parallel import bounded_map, start_processes
 
 CLASSES = ("vowels", "nasals", "approximants", "fricatives", "plosives")
 OTHER = "other"
@@ -96,7 +96,7 @@ def read_alignments(
         )
 
     alignments = {}
-    with processes() as executor:
+    with start_processes() as executor:
         results = bounded_map(partial(_read_alignment, tier), file_of_clip.values(), executor)
         for (clip, file), result in zip(file_of_clip.items(), results, strict=True):
             if isinstance(result, str):

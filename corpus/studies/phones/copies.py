@@ -17,16 +17,15 @@ from corpus.arrays import Floats, Indices
 from corpus.audio.edit import write_wav
 from corpus.audio.spans import Range, subtract, total
 from corpus.dataset import layout
-from corpus.dataset.clips import ClipAudio, all_clips
+from corpus.dataset.clips import ClipAudio, list_clips
 from corpus.dataset.manifest import read_manifest
-from corpus.dataset.reader import Export
+from corpus.dataset.reader import Export, hash_manifest
 from corpus.dataset.writer import ExportWriter
 from corpus.disk import whole_folder
 from corpus.errors import BadInput
-from corpus.parallel import Progress, bounded_map, threads
+from corpus.parallel import Progress, bounded_map, start_threads
 from corpus.studies.phones.alignments import UNALIGNED, Alignment
-from corpus.subsets.draws import drawn, shuffled
-from corpus.validation.provenance import export_digest
+from corpus.subsets.draws import draw_numbers, draw_order
 
 _VERSION = 1  # of the way that copies are made
 _CLIPS_A_ROW_GROUP = 200
@@ -66,7 +65,7 @@ class Copier:
         self.alignments = alignments
         self.folder = folder
         self.seed = seed
-        digest = hashlib.sha256(f"{_VERSION} {export_digest(export)} {seed}".encode())
+        digest = hashlib.sha256(f"{_VERSION} {hash_manifest(export)} {seed}".encode())
         for clip, phones in sorted(alignments.items()):
             digest.update(clip.encode() + phones.times.tobytes() + phones.classes.astype(np.uint8).tobytes())
         self._inputs_digest = digest.hexdigest()[:12]
@@ -97,11 +96,11 @@ class Copier:
 
     def _copy_clips(self, copies: Sequence[_Copy], progress: Progress) -> None:
         """Writes the audio and the segments. There is a segment for nearly every phone, so they are streamed."""
-        clips = all_clips(self.export)
+        clips = list_clips(self.export)
         with ExitStack() as stack:
-            streams = [copy.writer.stream(layout.SEGMENTS, layout.SEGMENTS_SCHEMA) for copy in copies]
+            streams = [copy.writer.open_table(layout.SEGMENTS, layout.SEGMENTS_SCHEMA) for copy in copies]
             segment_writers = [stack.enter_context(stream) for stream in streams]
-            executor = stack.enter_context(threads())
+            executor = stack.enter_context(start_threads())
             for first in range(0, len(clips), _CLIPS_A_ROW_GROUP):
                 group = clips[first : first + _CLIPS_A_ROW_GROUP]
                 by_clip = []
@@ -129,7 +128,7 @@ class Copier:
                 removed = in_class
             kept = _split_at_joins(subtract(speech, removed), speech)
             sound = ClipAudio(clip, samples, rate, kept)
-            write_wav(copy.writer.path(layout.audio_file(clip)), [sound.spoken], rate)
+            write_wav(copy.writer.create_file(layout.audio_file(clip)), [sound.spoken], rate)
             copy.seconds[clip] = total(kept) / rate
             segments.append(_make_segments(sound, speech, source_starts))
         return segments
@@ -145,17 +144,17 @@ class Copier:
             for position, name in enumerate(sides.column_names):
                 if name in lengths:
                     sides = sides.set_column(position, name, pa.array(lengths[name]))
-            copy.writer.table(layout.sides_file(subset), sides)
+            copy.writer.write_table(layout.sides_file(subset), sides)
         for name in export.manifest.files.keys() & {layout.SPANS, *map(layout.trials_file, export.subsets)}:
-            shutil.copyfile(export.folder / name, copy.writer.path(name))
-            copy.writer.hashed(
+            shutil.copyfile(export.folder / name, copy.writer.create_file(name))
+            copy.writer.note_hash(
                 name, export.manifest.files[name]
             )  # so that a damaged table is still found out
         warning = (
             f"> **An altered copy, not for casework: {copy.removal}.** Its audio is the party's remaining speech, "
             "end to end. Only the lengths were measured again. What follows describes the export that it came from."
         )
-        copy.writer.text(layout.DATASHEET, f"{warning}\n\n{export.datasheet()}")
+        copy.writer.write_text(layout.DATASHEET, f"{warning}\n\n{export.datasheet()}")
         copy.writer.finish(export.manifest.model_copy(update={"derived": self._describe(copy.removal)}))
 
     def _describe(self, removal: Removal) -> str:
@@ -169,9 +168,9 @@ def place_at_random(pool: Sequence[Range], lengths: Indices, *seeds: object) -> 
     """
     starts, ends = np.array(pool, np.int64).reshape(-1, 2).T
     pool_edges = np.append(0, np.cumsum(ends - starts))
-    lengths = lengths[shuffled(len(lengths), *seeds, "order")]
+    lengths = lengths[draw_order(len(lengths), *seeds, "order")]
     spare = pool_edges[-1] - lengths.sum()
-    draws = drawn(np.arange(len(lengths), dtype=np.uint64), *seeds, "place")
+    draws = draw_numbers(np.arange(len(lengths), dtype=np.uint64), *seeds, "place")
     spared_before = np.sort(draws % np.uint64(spare + 1)).astype(np.int64)
     piece_ends = spared_before + np.cumsum(lengths)
 

@@ -14,19 +14,18 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from corpus.audio.spans import total
-from corpus.dataset.reader import Export
+from corpus.dataset.reader import Export, hash_manifest
 from corpus.errors import BadInput, count, did_you_mean
+from corpus.figures import COLOURS, INK, MUTED
 from corpus.models.speaker import Model
-from corpus.parallel import bounded_map, threads
+from corpus.parallel import bounded_map, start_threads
 from corpus.studies.phones.alignments import CLASSES, read_alignments
 from corpus.studies.phones.copies import Copier, Removal
 from corpus.studies.results import MOST_SPEAKERS_ON_AN_AXIS, Study, claim_folder
 from corpus.studies.sides import LOCAL, Workers, read_all_sides
 from corpus.validation.embeddings import embed, write_embeddings
 from corpus.validation.evaluate import Settings, evaluate
-from corpus.validation.provenance import export_digest
-from corpus.validation.report.style import COLOURS, INK, MUTED
-from corpus.validation.scores import Scores, read_scores, score, trial_subsets, write_scores
+from corpus.validation.scores import Scores, list_trial_subsets, read_scores, score, write_scores
 
 COPIES = "copies"
 
@@ -66,7 +65,7 @@ def study_phones(
     missing = copier.find_missing(removals)
     claim_folder(folder, "phones")
     _require_disk_space(clips, len(missing), folder)
-    if recogniser and "test" not in trial_subsets(export):
+    if recogniser and "test" not in list_trial_subsets(export):
         recogniser = None
         notes.append("The export has no test trials, so the copies were not evaluated.")
 
@@ -81,7 +80,7 @@ def study_phones(
     sums = removed.groupby(["phones", "control"], sort=False)[["removed_seconds", "speech_seconds"]].sum()
     shares = (sums["removed_seconds"] / sums["speech_seconds"]).reset_index(name="share_removed")
     overall = shares[shares["control"] == 0].drop(columns="control")
-    about = {"export": export_digest(export), "controls": design.controls, "seed": design.seed}
+    about = {"export": hash_manifest(export), "controls": design.controls, "seed": design.seed}
     if not recogniser:
         tables = {"overall": overall, "removed": removed}
         return Study("phones", about, tables, notes, partial(_draw_shares, shares))
@@ -137,7 +136,7 @@ def _measure_clips(export: Export) -> pd.DataFrame:
         return len(samples) / rate, total(export.speech(clip, rate)) / rate, rate
 
     speakers = read_all_sides(export).set_index("clip")["speaker"]
-    with threads() as executor:
+    with start_threads() as executor:
         rows = list(bounded_map(measure, speakers.index, executor))
     return pd.DataFrame(rows, speakers.index, ["seconds", "speech_seconds", "rate"]).assign(speaker=speakers)
 

@@ -18,21 +18,19 @@ from matplotlib.ticker import MaxNLocator
 from scipy.special import stdtrit
 
 from corpus.arrays import Floats
-from corpus.dataset.reader import Export
+from corpus.dataset.reader import Export, hash_manifest
 from corpus.errors import BadInput, count
-from corpus.parallel import bounded_map, processes
+from corpus.figures import ACCENT, DIFFERENT, MUTED, SAME
+from corpus.parallel import bounded_map, start_processes
 from corpus.studies.populations import selection
 from corpus.studies.populations.selection import METHODS, PAPERS_SIZE, Order, Superset
 from corpus.studies.results import Study
 from corpus.studies.sides import LOCAL, Workers, find_column, read_sides
-from corpus.subsets.draws import drawn, id_keys
+from corpus.subsets.draws import draw_numbers, to_keys
 from corpus.validation.embeddings import Embeddings
 from corpus.validation.metrics import LN10, cllr
 from corpus.validation.pairs import pair_weights
-from corpus.validation.provenance import export_digest
-from corpus.validation.report.style import ACCENT, DIFFERENT, MUTED, SAME
-from corpus.validation.scores import Scores, trial_subsets
-from corpus.validation.trials import Trials, scored_trials
+from corpus.validation.scores import Scores, Trials, list_trial_subsets, select_scored_trials
 
 FEWEST_SPEAKERS = 3
 
@@ -86,7 +84,7 @@ def study_populations(
     export: Export, scores: Scores, embeddings: Embeddings | None, design: Design, workers: Workers = LOCAL
 ) -> Study:
     """Calibrates the scores on each method's populations. `embeddings`, or else formants, say who sounds alike."""
-    if not {"calibration", "test"} <= set(trial_subsets(export)):
+    if not {"calibration", "test"} <= set(list_trial_subsets(export)):
         raise BadInput(
             "This study takes mock cases from the test subset, and populations from the calibration subset. "
             f"{export.folder} lacks trials in one of them."
@@ -95,7 +93,7 @@ def study_populations(
     design = replace(design, by=tuple(find_column(columns, name) for name in design.by))
 
     def read_subset(name: str) -> _Subset:
-        trials = replace(scored_trials(export, name, [scores]), sides=read_sides(export, name))
+        trials = replace(select_scored_trials(export, name, [scores]), sides=read_sides(export, name))
         return _Subset(trials, selection.measure_voices(export, trials.sides, embeddings, workers))
 
     calibration = read_subset("calibration")
@@ -113,7 +111,7 @@ def study_populations(
     tables = {name: pd.concat([one[name] for one in by_sex], ignore_index=True) for name in by_sex[0]}
     summary = _summarise(tables["runs"])
     notes += _find_cautions(tables["runs"])
-    about = {"export": export_digest(export), **asdict(design), "scores": scores.system.name}
+    about = {"export": hash_manifest(export), **asdict(design), "scores": scores.system.name}
     about["similarity"] = selection.name_similarity(embeddings)
     return Study("populations", about, {"summary": summary, **tables}, notes, partial(_draw, summary))
 
@@ -134,7 +132,7 @@ def _plan(
 ) -> _Experiment | None:
     """Chooses the cases of one sex, and each method's orders of speakers. If it cannot, a note says why."""
     speaker_voices = selection.average_by_speaker(calibration.trials.sides, calibration.voices)
-    candidates = calibration.trials.used
+    candidates = calibration.trials.used_sides
     candidates = candidates[(candidates["sex"] == sex) & candidates["speaker"].isin(speaker_voices.index)]
     superset = Superset.from_trials(calibration.trials, pd.Index(sorted(set(candidates["speaker"]))))
     sizes = _choose_sizes(design.sizes, len(superset.speakers), sex)
@@ -200,7 +198,7 @@ def _choose_sizes(asked: Sequence[int], speakers: int, sex: str) -> list[int]:
 def _choose_cases(test: Trials, eligible: "pd.Series[bool]", design: Design) -> pd.DataFrame:
     """Draws questioned sides that have a same-speaker trial, from as many speakers as it can."""
     sides = test.sides[eligible & test.sides.index.isin(test.questioned[test.same])]
-    draws = drawn(id_keys(pa.array(sides["side"], pa.string())), design.seed, "cases")
+    draws = draw_numbers(to_keys(pa.array(sides["side"], pa.string())), design.seed, "cases")
     sides = sides.iloc[np.argsort(draws)]
     one_of_each_speaker_first = np.argsort(sides.groupby("speaker").cumcount(), kind="stable")
     return sides.iloc[one_of_each_speaker_first[: design.cases]].sort_index()
@@ -220,7 +218,7 @@ def _calibrate(experiment: _Experiment, workers: Workers) -> Floats:
     batches = [experiment.orders[first : first + size] for first in range(0, len(experiment.orders), size)]
     work = partial(experiment.superset.calibrate_populations, experiment.sizes)
     fits = []
-    with processes(workers.jobs) as executor:
+    with start_processes(workers.jobs) as executor:
         for batch in bounded_map(work, batches, executor):
             fits.append(batch)
             workers.progress(len(fits), _BATCHES)

@@ -11,19 +11,18 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from corpus.arrays import Floats
-from corpus.dataset.reader import Export
+from corpus.dataset.reader import Export, hash_manifest
 from corpus.disk import file_sha256
 from corpus.errors import BadInput, count, did_you_mean
+from corpus.figures import MUTED, SAME
 from corpus.models.speaker import BASELINE, Model
 from corpus.studies.populations import selection
 from corpus.studies.results import MOST_SPEAKERS_ON_AN_AXIS, Study, default_folder
 from corpus.studies.sides import LOCAL, Workers, read_all_sides
 from corpus.studies.tracks import Analysis, analysis_rate
-from corpus.subsets.request import SCOPES, request_text
-from corpus.validation.case import CaseFile, edited, read_case
+from corpus.subsets.request import SCOPES, format_request
+from corpus.validation.case import CaseFile, edit_as_exported, read_case
 from corpus.validation.embeddings import Embeddings, embed_sounds
-from corpus.validation.provenance import export_digest
-from corpus.validation.report.style import MUTED, SAME
 
 REQUEST = "request.toml"
 FEWEST_TO_VALIDATE = 4
@@ -49,7 +48,7 @@ def rank_speakers(
     sex = _choose_sex(sorted(set(sides["sex"])), sex)
     sides = sides[sides["sex"] == sex]
     case_side = read_case(file)
-    sound = edited(export, case_side, "questioned", file.path.name)
+    sound = edit_as_exported(export, case_side, "questioned", file.path.name)
     voices = selection.measure_voices(export, sides, embeddings, workers)
     if embeddings:
         questioned = embed_sounds(embeddings, model, [sound])[0]
@@ -65,7 +64,7 @@ def rank_speakers(
     table.insert(0, "rank", table.index + 1)
     table["chosen"] = table["rank"] <= size
     about = {
-        "export": export_digest(export),
+        "export": hash_manifest(export),
         "questioned_sha256": file_sha256(file.path),  # its name may identify
         "channel": case_side.channel + 1,
         "spans": len(case_side.spans),
@@ -80,7 +79,7 @@ def rank_speakers(
         note = f"The export does not hold its request's conditions on {', '.join(lost)}. Add them again."
         notes.append(note)
         heading += f"# {note}\n"
-    texts = {REQUEST: heading + request_text(request)}
+    texts = {REQUEST: heading + format_request(request)}
     return Study("ranking", about, {"speakers": table}, notes, partial(_draw, table), texts)
 
 

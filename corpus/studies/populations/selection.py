@@ -13,10 +13,10 @@ from corpus.dataset.clips import ClipAudio
 from corpus.dataset.reader import Export
 from corpus.studies.sides import Workers
 from corpus.studies.tracks import FEWEST_VOICED_FRAMES, Analysis, measure_sides
-from corpus.subsets.draws import drawn, id_keys
+from corpus.subsets.draws import draw_numbers, to_keys
 from corpus.validation.calibration import calibrate
 from corpus.validation.embeddings import Embeddings
-from corpus.validation.trials import Trials
+from corpus.validation.scores import Trials
 
 METHODS = ("random", "metadata", "most similar", "least similar")
 PAPERS_SIZE = 30
@@ -81,8 +81,8 @@ class Superset:
 
     def shuffle(self, among: Indices, *seeds: object) -> Indices:
         """Puts some of the speakers in an order that depends only on their ids and the seeds."""
-        keys = id_keys(pa.array(self.speakers[among], pa.string()))
-        return among[np.argsort(drawn(keys, *seeds))]
+        keys = to_keys(pa.array(self.speakers[among], pa.string()))
+        return among[np.argsort(draw_numbers(keys, *seeds))]
 
 
 def has_both_kinds(same: Flags) -> bool:

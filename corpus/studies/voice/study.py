@@ -12,16 +12,15 @@ from matplotlib.patheffects import withStroke
 
 from corpus.arrays import Floats, Indices
 from corpus.dataset.clips import ClipAudio
-from corpus.dataset.reader import Export
+from corpus.dataset.reader import Export, hash_manifest
 from corpus.errors import abridge, count
+from corpus.figures import MUTED
 from corpus.studies import tracks
 from corpus.studies.results import Study
 from corpus.studies.sides import LOCAL, Workers, read_all_sides
 from corpus.studies.tracks import FEWEST_VOICED_FRAMES, STEP_SECONDS, Analysis
 from corpus.studies.voice.quality import DIFFERENCES, HNR_BANDS, QUALITIES, measure_qualities
 from corpus.validation.folder import METRICS, VALIDATION, read_validation
-from corpus.validation.provenance import export_digest
-from corpus.validation.report.style import MUTED
 
 FORMANTS = ("f1", "f2", "f3", "f4", "b1", "b2", "b3", "b4")
 MEASURES = ("voiced_seconds", "f0_mean", "f0_sd", "f0_median", *FORMANTS, *QUALITIES)
@@ -61,7 +60,7 @@ def study_voices(export: Export, validation: Path | None = None, workers: Worker
         notes.append("A telephone line weakens H1, H2 and F4. Compare those only between like channels.")
     averages = dict.fromkeys(["sex", "subset", "cllr"], "first") | dict.fromkeys(MEASURES[1:], "mean")
     speakers = sides.groupby("speaker", as_index=False).agg(averages)
-    about = {"export": export_digest(export), "rate": rate, "analysis": tracks.analysis_version()}
+    about = {"export": hash_manifest(export), "rate": rate, "analysis": tracks.analysis_version()}
     return Study("voice", about, {"sides": sides, "speakers": speakers}, notes, partial(_draw, sides))
 
 

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from corpus.dataset.reader import Export
 from corpus.errors import count
-from corpus.text import printable
+from corpus.text import escape_controls
 from corpus.validation.breakdown import MISLEADING_BY
 from corpus.validation.compare import Comparison
 from corpus.validation.evaluate import Evaluation
@@ -20,8 +20,8 @@ _FILTERS = {
     "count": count,
     "fixed": lambda value, places=3: f"{value:.{places}f}".replace("-", "−"),
     "figure": lambda value: f"{value:.6g}".replace("-", "−"),
-    "percent": wording.percent,
-    "printable": printable,
+    "percent": wording.format_percent,
+    "printable": escape_controls,
     "ratio": wording.format_ratio,
     "seconds": wording.format_seconds,
     "thousands": "{:,}".format,

@@ -13,8 +13,8 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.special import ndtr, ndtri
 
 from corpus.arrays import Floats
+from corpus.figures import ACCENT, DIFFERENT, HALF_WIDTH, INK, MUTED, SAME, encode_svg, open_figure
 from corpus.validation.metrics import LN10, Distribution, Hull, ScoreClass, measure_cross_entropy
-from corpus.validation.report.style import ACCENT, DIFFERENT, HALF_WIDTH, INK, MUTED, SAME, encode_svg, figure
 from corpus.validation.results import Range, Speaker
 
 _MOST_SPEAKERS_NAMED = 60
@@ -51,7 +51,7 @@ class Plots:
         grid = np.linspace(low, high, _POINTS)
         same = self.same.share_up_to(grid * LN10)
         different = 1 - self.different.share_below(grid * LN10)
-        with figure(height=3.3) as drawn:
+        with open_figure(height=3.3) as drawn:
             axes = drawn.subplots()
             axes.plot(grid, same, color=SAME, label="Same speaker: at or below")
             axes.plot(grid, different, color=DIFFERENT, ls=_DASHED, label="Different speakers: at or above")
@@ -71,7 +71,7 @@ class Plots:
     def draw_density(self) -> bytes:
         edges, step = np.linspace(self.low, self.high, 401, retstep=True)
         centres = edges[1:] - step / 2
-        with figure(height=2.3) as drawn:
+        with open_figure(height=2.3) as drawn:
             axes = drawn.subplots()
             for trials, colour, style, label in (
                 (self.same, SAME, "-", "Same speaker"),
@@ -96,7 +96,7 @@ class Plots:
         rejected = np.searchsorted(self.different.shares, 1 - false_alarms)
         misses = self.same.share_up_to(self.different.scores.take(rejected - 1, mode="clip"))
         hull_misses = np.interp(false_alarms, self.hull.false_alarms[::-1], self.hull.misses[::-1])
-        with figure(HALF_WIDTH, 3.5) as drawn:
+        with open_figure(HALF_WIDTH, 3.5) as drawn:
             axes = drawn.subplots()
             axes.plot(limits, limits, color=MUTED, lw=0.6, ls=":")
             axes.plot(ndtri(false_alarms), _to_probit(misses), color=SAME, label="Observed")
@@ -120,7 +120,7 @@ class Plots:
         system = [measure_cross_entropy(same, different, prior) for prior in priors]
         best = [self.hull.measure_cross_entropy(prior) for prior in priors]
         neutral = [uninformative.measure_cross_entropy(prior) for prior in priors]
-        with figure(HALF_WIDTH, 3.5) as drawn:
+        with open_figure(HALF_WIDTH, 3.5) as drawn:
             axes = drawn.subplots()
             axes.plot(log10_odds, system, color=SAME, label="System")
             axes.plot(log10_odds, best, color=ACCENT, ls="--", label="Its best")
@@ -138,7 +138,7 @@ def draw_speakers(speakers: Sequence[Speaker], overall_cllr: float) -> bytes:
     minima = [cllr_min for _, cllr_min, _ in rows]
     named = len(rows) <= _MOST_SPEAKERS_NAMED
     names = [name for _, _, name in rows] if named else []
-    with figure(height=2.9) as drawn:
+    with open_figure(height=2.9) as drawn:
         axes = drawn.subplots()
         for heights, colour, label in ((cllrs, _PALE_BLUE, "Cllr cal"), (minima, SAME, "Cllr min")):
             if named:

@@ -41,7 +41,7 @@ def format_seconds(least: float, most: float) -> str:
     return f"{low} s" if low == high else f"{low} to {high} s"
 
 
-def percent(share: float) -> str:
+def format_percent(share: float) -> str:
     """Gives a percentage with one decimal, or with as many as it takes not to look like 0."""
     decimals = 1
     if 0 < share < 0.001:
@@ -58,7 +58,7 @@ def tabulate_headline(results: Results) -> list[tuple[str, str, str]]:
 
 
 def _format_figure(figures: Figures, name: str) -> str:
-    show = "{:.3f}".format if name.startswith("cllr") else percent
+    show = "{:.3f}".format if name.startswith("cllr") else format_percent
     value = show(getattr(figures, name))
     interval = getattr(figures.intervals, name, None)
     if not interval:

@@ -48,7 +48,7 @@ _SETTINGS: dict[Any, Any] = {
 
 
 @contextmanager
-def figure(width: float = FULL_WIDTH, height: float = 3.4) -> Iterator[Figure]:
+def open_figure(width: float = FULL_WIDTH, height: float = 3.4) -> Iterator[Figure]:
     """Opens a figure, to be drawn and saved inside the block. It needs no screen, and leaves pyplot alone."""
     defaults: dict[Any, Any] = {key: mpl.rcParamsDefault[key] for key in mpl.rcParams if key != "backend"}
     with mpl.rc_context(defaults | _SETTINGS):
@@ -61,7 +61,7 @@ def encode_svg(drawn: Figure) -> bytes:
     return buffer.getvalue()
 
 
-def save(drawn: Figure, path: Path) -> None:
+def save_figure(drawn: Figure, path: Path) -> None:
     """Saves a figure as SVG, PNG or PDF, by the path's ending."""
     with whole_file(path) as partial:
         if path.suffix == ".svg":

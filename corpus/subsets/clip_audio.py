@@ -11,12 +11,12 @@ from fractions import Fraction
 from functools import cached_property
 from itertools import accumulate
 
-from corpus.audio.edit import kept, resampled, zeroed
+from corpus.audio.decode import Samples
+from corpus.audio.edit import keep_ranges, resample, zero_ranges
 from corpus.audio.frames import Frames
-from corpus.audio.masks import to_ranges, touched
+from corpus.audio.masks import to_mask, to_ranges
 from corpus.audio.measures import Measures, measure
-from corpus.audio.spans import Range, Span, SpanKind, covered, gaps, total
-from corpus.audio.stream import Samples
+from corpus.audio.spans import Range, Span, SpanKind, gaps, merge_spans, total
 from corpus.subsets.request import Cut
 
 
@@ -30,21 +30,23 @@ class Cutting:
     spans: Sequence[Span]
     frames: Frames | None = None
 
-    def blocks(self, whole: Iterable[Samples]) -> Iterator[Samples]:
+    def make_audio(self, whole: Iterable[Samples]) -> Iterator[Samples]:
         """Makes the clip's samples from the whole side's: it zeroes, cuts, and then resamples.
 
         Zeroing comes first, so that no later step can spread a name. `whole` is read to its end.
         """
-        zeros = covered(self.spans, "anonymise", "echo")
+        zeros = merge_spans(self.spans, "anonymise", "echo")
         blocks = iter(whole)
         if self.cut.edit == "full":  # the other edits cut every span out
-            blocks = zeroed(blocks, zeros)
+            blocks = zero_ranges(blocks, zeros)
         if self.kept != [(0, self.samples)]:
-            blocks = kept(blocks, self.kept)
+            blocks = keep_ranges(blocks, self.kept)
         if self.out_rate != self.rate:
-            blocks = resampled(blocks, self.rate, self.out_rate)
+            blocks = resample(blocks, self.rate, self.out_rate)
             # The filter rings a little way into each stretch of zeros.
-            blocks = zeroed(blocks, [self._to_out_rate(start, end) for start, end, _ in self.placed(zeros)])
+            blocks = zero_ranges(
+                blocks, [self._to_out_rate(start, end) for start, end, _ in self.place_in_clip(zeros)]
+            )
         return blocks
 
     def measure_clip(self, whole: Measures) -> Measures:
@@ -59,7 +61,7 @@ class Cutting:
             excluded_seconds=self._count_seconds("exclude"),
         )
 
-    def placed(self, ranges: Iterable[Range]) -> Iterator[tuple[int, int, int]]:
+    def place_in_clip(self, ranges: Iterable[Range]) -> Iterator[tuple[int, int, int]]:
         """Finds what is kept of these ranges: each piece's start and end in the clip, and its start in the side."""
         ends = [end for _, end in self.kept]
         offsets = [0, *accumulate(end - start for start, end in self.kept)]
@@ -80,7 +82,7 @@ class Cutting:
     def speech(self) -> list[Range]:
         """The party's speech outside all spans, as `net_seconds` counts it, up to the crop."""
         assert self.frames is not None
-        outside = ~touched(covered(self.spans), self.frames.hop, len(self.frames.rows))
+        outside = ~to_mask(merge_spans(self.spans), self.frames.hop, len(self.frames.rows))
         ranges = to_ranges(self.frames.speech & outside, self.frames.hop, self.samples)
         remaining = round(self.cut.crop * self.rate) if self.cut.crop else self.samples
         for index, (start, end) in enumerate(ranges):
@@ -99,11 +101,14 @@ class Cutting:
         """The ranges of the side that make up the clip."""
         if self.cut.edit == "speech":
             return self.speech
-        removed = covered(self.spans) if self.cut.edit == "edited" else []
+        removed = merge_spans(self.spans) if self.cut.edit == "edited" else []
         return gaps(removed, self.end)
 
     def _count_seconds(self, kind: SpanKind) -> float:
-        return sum(end - start for start, end, _ in self.placed(covered(self.spans, kind))) / self.rate
+        return (
+            sum(end - start for start, end, _ in self.place_in_clip(merge_spans(self.spans, kind)))
+            / self.rate
+        )
 
     def _to_out_rate(self, start: int, end: int) -> Range:
         """Converts a range, rounding outward."""

@@ -3,10 +3,11 @@ import pytest
 from scipy.ndimage import binary_dilation
 from scipy.signal import fftconvolve
 
-from corpus.audio.edit import rounded
-from corpus.audio.frames import analyse, echo_ranges, pack, speech_ranges, unpack
+from corpus.audio.analysis import analyse, list_speech
+from corpus.audio.edit import round_samples
+from corpus.audio.frames import pack, unpack
 from corpus.audio.spans import subtract, total
-from corpus.audio.zeroing import find_pauses
+from corpus.audio.zeroing import find_pauses, find_possible_echo
 from tests.builders import conversation
 
 
@@ -72,9 +73,9 @@ def test_echo_ranges_cover_the_echo_and_spare_this_partys_speech(calls, line):
         echo[line.get("until", 99) * 8000 :] = 0
         if "before" in line:
             own, other, echo = preceded(line["before"], own, other, echo)
-        frames = analyse([rounded(np.column_stack([own + echo, other]))], 8000, 32767)
+        frames = analyse([round_samples(np.column_stack([own + echo, other]))], 8000, 32767)
         ours, theirs = power(own), power(echo)
-        zeroed = inside(echo_ranges(*frames), len(ours))
+        zeroed = inside(find_possible_echo(*frames), len(ours))
         floor = np.percentile(ours, 20)
         audible = theirs > max(floor, 3 * np.percentile(theirs, 20))
         alone = audible & ~binary_dilation(ours > 2 * floor, iterations=5)
@@ -92,9 +93,9 @@ def test_echo_ranges_cover_a_whisper_that_is_not_taken_for_speech():
     samples = conversation(12, echo=0).astype(float)
     samples[64000:] = np.random.default_rng(0).normal(0, 8, (32000, 2))
     samples[76000:84000, 1] *= 3
-    own, other = analyse([rounded(samples)], 8000, 32767)
-    assert subtract([(76000, 84000)], speech_ranges(other)) == [(76000, 84000)]
-    assert not subtract([(76000, 88000)], echo_ranges(own, other))
+    own, other = analyse([round_samples(samples)], 8000, 32767)
+    assert subtract([(76000, 84000)], list_speech(other)) == [(76000, 84000)]
+    assert not subtract([(76000, 88000)], find_possible_echo(own, other))
     assert subtract([(76000, 84000)], find_pauses(other, [own])) == [(76000, 84000)]
 
 
@@ -102,18 +103,18 @@ def test_neither_zeroing_nor_skipping_takes_a_sample_of_speech_and_skipping_save
     skipped = gross = 0
     for samples, frames, _ in calls:
         for own, other in (frames, frames[::-1]):
-            speech, pauses = speech_ranges(own), find_pauses(own, [other])
-            assert subtract(speech, [*echo_ranges(own, other), *pauses]) == speech
+            speech, pauses = list_speech(own), find_pauses(own, [other])
+            assert subtract(speech, [*find_possible_echo(own, other), *pauses]) == speech
             skipped, gross = skipped + total(pauses), gross + len(samples)
     assert skipped > 0.5 * gross
 
 
 def test_blanked_frames_keep_nothing_of_the_range_and_still_give_echo_ranges():
     own, other = analyse([conversation()], 8000, 32767)
-    blanked = own.blanked([(1000, 9000)])
+    blanked = own.blank([(1000, 9000)])
     assert not any(blanked.rows[4:38].tobytes()) and own.speech[4:38].any()
     assert blanked.rows[38:].tobytes() == own.rows[38:].tobytes()
-    assert not subtract([(18000, 28000)], echo_ranges(blanked, other.blanked([(1000, 9000)])))
+    assert not subtract([(18000, 28000)], find_possible_echo(blanked, other.blank([(1000, 9000)])))
 
 
 @pytest.mark.parametrize("rate", [8000, 11025])
@@ -133,5 +134,5 @@ def test_a_channel_that_repeats_another_is_a_copy_and_not_its_echo():
     partly = np.r_[a[:130_000], b[130_000:]]
     frames = analyse([np.column_stack([a, b, a, dithered])], 8000, 32767)
     assert [side.copy_of for side in frames] == [None, None, 0, 0]
-    assert speech_ranges(frames[0]) == speech_ranges(analyse([np.column_stack([a, b])], 8000, 32767)[0])
+    assert list_speech(frames[0]) == list_speech(analyse([np.column_stack([a, b])], 8000, 32767)[0])
     assert analyse([np.column_stack([a, partly])], 8000, 32767)[1].copy_of is None

@@ -11,7 +11,7 @@ CALL = conversation()
 """Eight seconds. `a` speaks from 0.2 to 1.5 s and from 4.2 to 5.5 s; `b` two seconds later."""
 
 
-def settle(corpus, **settings):
+def change_settings(corpus, **settings):
     """Changes corpus.toml. Short test calls count as long enough unless told otherwise."""
     corpus.settings = replace(corpus.settings, **{"min_seconds": 1, **settings})
     write_settings(corpus.folder, corpus.settings)
