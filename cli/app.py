@@ -88,7 +88,7 @@ for _module in pkgutil.iter_modules(commands.__path__):
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # at the default of 700, collecting takes a third of any work on many rows
+    gc.set_threshold(50_000, 100)  # at the defaults, collecting takes a third of any work on many rows
     # This also closes what a library or a user's model writes. The umask can be read only by setting it.
     os.umask(os.umask(0o077) | stat.S_IRWXO)
     with interruptible():

@@ -150,7 +150,8 @@ def bounded_map(
         raise CorpusError("A worker process was killed. Repeat the command to go on.") from None
     finally:
         for future in pending:
-            future.cancel()
+            if not isinstance(executor, _Processes):  # which cancels its own on shutting down
+                future.cancel()
             future.add_done_callback(abandon)
 
 
@@ -249,11 +250,10 @@ class _Processes(ProcessPoolExecutor):
         super().__init__(width, context, initializer=_follow_parent)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        """Always cancels what has not begun. If anyone else did, a worker's death would end in a traceback."""
         try:
-            super().shutdown(wait, cancel_futures=cancel_futures)
+            super().shutdown(wait, cancel_futures=True)
         except KeyboardInterrupt:
-            # The pool must first drop the futures that were cancelled, or it fails on them with a traceback.
-            super().shutdown(wait=False, cancel_futures=True)
             for worker in self._made_workers:
                 if worker.is_alive():
                     worker.kill()

@@ -366,7 +366,7 @@ def listen(
         if not (sys.stdin.isatty() and sys.stdout.isatty()):
             raise CorpusError("`corpus study listen` needs a terminal. Over SSH, use `ssh -t`.")
         from corpus.audio.playback import Player
-        from corpus.tui.listen import ListenApp
+        from corpus.tui.listening_study import ListenApp
 
         with closing(Player()) as player:
             _, rate = session.test.read_sound(session.pair, "audio")

@@ -9,7 +9,7 @@ from corpus.audio.playback import Player
 from corpus.errors import BadInput, Stale
 from corpus.studies.listening.folder import ListeningTest
 from corpus.studies.listening.session import ListenerSession
-from corpus.tui.listen import ListenApp
+from corpus.tui.listening_study import ListenApp
 from tests.sound import NoOutput, WoundOutput
 
 
