@@ -8,7 +8,6 @@ from corpus.errors import BadInput, NotAllowed, Stale, count
 from corpus.fields.declarations import Value
 from corpus.records.calls import load_case_names
 from corpus.records.changes import save_edits
-from corpus.records.queue import read_guessed_language
 from corpus.records.recording import Recording, Side
 from corpus.records.recording_rows import load_sides
 from corpus.records.rules import Edit
@@ -29,6 +28,7 @@ from corpus.records.speakers import (
     load_speaker_names,
 )
 from corpus.records.visits import Stage
+from corpus.records.waiting_sides import read_guessed_language
 from corpus.store.corpus import Corpus
 from corpus.store.database import Connection
 

@@ -10,7 +10,6 @@ from corpus.errors import BadInput, Stale
 from corpus.fields.declarations import Field, Value
 from corpus.records.calls import load_case_names
 from corpus.records.changes import save_edits
-from corpus.records.queue import pass_on
 from corpus.records.recording import Recording, Side
 from corpus.records.recording_rows import load_sides
 from corpus.records.render import find_lasting_zeros
@@ -18,6 +17,7 @@ from corpus.records.rules import Edit, EditContext, Unheard, apply_edits, is_own
 from corpus.records.side_search import SideRow, list_sides_of, read_side_revision
 from corpus.records.speakers import label_speakers
 from corpus.records.visits import ClaimHolder, Visit
+from corpus.records.waiting_sides import pass_on
 from corpus.store.corpus import Corpus, Transaction
 from corpus.store.database import Connection
 from corpus.store.roster import Right

@@ -11,9 +11,9 @@ from datetime import date
 
 from corpus.errors import count
 from corpus.fields.conditions import Condition
-from corpus.records.queue import DatedSide, Unavailable, WaitingSides, speaks
 from corpus.records.side_search import count_states, to_local_time
 from corpus.records.visits import WAITING, ClaimHolder, Stage, Visit, load_last_visit
+from corpus.records.waiting_sides import DatedSide, Unavailable, WaitingSides, speaks
 from corpus.store.corpus import Corpus
 from corpus.store.database import Connection
 

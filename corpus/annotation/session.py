@@ -10,7 +10,6 @@ from corpus.annotation.queue import Queue
 from corpus.annotation.tracks import SMALL_BYTES, TooLong, Tracks, count_bytes
 from corpus.errors import BadInput, CorpusError, Damaged, NotAllowed
 from corpus.fields.conditions import Condition
-from corpus.records.queue import pass_on
 from corpus.records.recording import Recording
 from corpus.records.recording_rows import load_side, load_sides
 from corpus.records.side_search import read_side_revision
@@ -22,6 +21,7 @@ from corpus.records.visits import (
     load_last_visit,
     release_orphans,
 )
+from corpus.records.waiting_sides import pass_on
 from corpus.store.corpus import Corpus, Transaction
 from corpus.store.roster import Right, list_members
 

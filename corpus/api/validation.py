@@ -1,4 +1,12 @@
-"""Gathers validation's public functions, on arrays and on an export. LLRs are natural logarithms."""
+"""Gathers validation's public functions. A log likelihood ratio (LLR) is a natural logarithm.
+
+On an export, in the order of use: `embed` its audio, `score` its trials, `evaluate` the scores, and `write_validation`.
+Then `compare_scores` gives a case's likelihood ratio from its score, and `compare_files` from its two recordings.
+
+On arrays of scores: `calibrate` and `cross_validate` give LLRs. `metrics` gives their cost (`cllr`), the least that
+calibration could reach (`cllr_min`) and the equal error rate (`eer`), and `bootstrap` gives intervals for those. `elub`
+gives the empirical lower and upper bound on the ratios that the trials support, and `verbal` the words for a ratio.
+"""
 
 from corpus.models.speaker import load_model
 from corpus.validation.bootstrap import bootstrap

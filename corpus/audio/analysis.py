@@ -23,7 +23,7 @@ _ROUNDING_ERROR = 1e-5  # The share of a constant's power that float32 may leave
 def analyse(blocks: Iterable[Samples], rate: int, full_scale: int) -> list[Frames]:
     """Gives the frames of each column of the blocks. How the samples are divided into blocks makes no difference."""
     scanners, copies, samples = _scan(blocks, rate, full_scale)
-    channels = [vad.describe_channel(scanner.rows, scanner.whitened) for scanner in scanners]
+    channels = [vad.measure_channel(scanner.rows, scanner.whitened) for scanner in scanners]
     originals = [index for index in range(len(channels)) if index not in copies]
     paths: dict[tuple[int, int], list[echo.EchoPath]] = {}  # By source and target.
     for first, second in combinations(originals, 2):

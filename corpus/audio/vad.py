@@ -1,4 +1,14 @@
-"""Detects voice activity: tells a party's own speech from noise, tones and echo. Times are in 30 ms frames."""
+"""Detects voice activity: tells a party's own speech from noise, tones and echo.
+
+Times are in frames of 30 ms, and a frame's `energy` is its power. The frames are narrowed down in steps:
+
+    audible  above the noise floor
+    sound    audible, and not explained by another channel's echo; an annotator must hear it
+    voiced   accepted by WebRTC's detector, which also takes clicks, breath and whispers
+    voice    voiced sound that is no tone
+    words    voice, with the short gaps in it; zeroing another party's echo spares them
+    speech   words that hold a vowel at this party's level; `net_seconds` counts it
+"""
 
 from itertools import repeat
 
@@ -13,24 +23,26 @@ from corpus.audio.frames import Rows
 from corpus.audio.masks import Mask, Powers, bridge_gaps, drop_short_runs, keep_runs_with, shift, spread
 
 WORD_GAP = 7
-"""Silences this short lie within speech."""
+"""Silences of up to this many frames, 0.21 s, lie within speech."""
 
 _WEBRTC_RATE = 8000
-_WEBRTC_HOP = 240
-_WEBRTC_MODE = 2  # From 0, which takes most for speech, to 3.
+_WEBRTC_HOP = 240  # samples in a frame at that rate
+_WEBRTC_MODE = 2  # From 0, the most permissive, to 3.
 _ABOVE_NOISE = 2.0  # 3 dB.
-_IDLE_LINE = 16.0**2
-_IDLE_SHARE = 1e-4  # Of the peak: on a very quiet recording, even an idle line's level may be speech.
+_IDLE_LINE = 16.0**2  # The power of a line that carries nothing: A-law's smallest step, on the 16-bit scale.
+_IDLE_SHARE = 1e-4  # 40 dB below the peak.
 _SHORTEST_TONE = 10
-_STEADY = 1.4  # The most that a tone's power changes in two frames.
-_VOWEL = 4  # The frames for which even a short vowel keeps its level. A click does not.
+_SHORTEST_VOICE = 2
+_FADING_FRAMES = 2  # For this long after it sinks into the noise, a word is taken to go on.
+_STEADY = 1.4  # The greatest ratio between a tone's powers, two frames apart.
+_VOWEL_FRAMES = 4  # The frames for which even a short vowel keeps its level. A click does not.
 _PHRASE_GAP = 17  # Faint words count where they fill a gap of up to half a second.
-_FAINTEST_VOWEL = 10**-1.8  # As a share of the party's level.
-_FAINTEST_CONSONANT = 10**-2.3
+_FAINTEST_VOWEL = 10**-1.8  # 18 dB below the party's level. Both were chosen on transcribed bank calls.
+_FAINTEST_CONSONANT = 10**-2.3  # 23 dB below it.
 
 
 class VoiceDetector:
-    """WebRTC's detector for one channel, which it must be given in order.
+    """WebRTC's detector for one channel. It keeps state, so give it the frames in time order.
 
     This calls the package's private extension, since its public class adds a quarter to the time of each frame.
     """
@@ -43,11 +55,13 @@ class VoiceDetector:
     def find_voiced(self, frames: Samples, energy: Powers) -> Indices:
         """Finds the rows of `frames` that hold a voice."""
         # The detector is slow, so it is spared what lies at the noise floor, far from any sound.
-        live = np.sort(energy[energy > 0])
-        if not len(live):
+        nonzero = np.sort(energy[energy > 0])
+        if not len(nonzero):
             return np.zeros(0, np.intp)
-        asked = np.flatnonzero(spread(energy > _ABOVE_NOISE * _get_5th_percentile(live), 1, 2))
+        above_noise = energy > _ABOVE_NOISE * _get_5th_percentile(nonzero)
+        asked = np.flatnonzero(spread(above_noise, before=1, after=_FADING_FRAMES))
         narrowband = _to_narrowband(frames[asked])
+        # Each frame becomes one bytes object, of two bytes a sample, and no Python loop runs over them.
         each_as_bytes = narrowband.view(f"V{2 * _WEBRTC_HOP}").ravel().tolist()
         decisions = map(
             _webrtcvad.process, repeat(self._state), repeat(_WEBRTC_RATE), each_as_bytes, repeat(_WEBRTC_HOP)
@@ -57,29 +71,31 @@ class VoiceDetector:
 
 def measure_noise_floor(energy: Powers) -> float | None:
     """Gives the mean power of the frames within 3 dB of the 5th percentile. Digital silence is no measurement."""
-    live = np.sort(energy[energy > 0])
-    if not len(live):
+    nonzero = np.sort(energy[energy > 0])
+    if not len(nonzero):
         return None
-    return float(live[live <= _ABOVE_NOISE * _get_5th_percentile(live)].mean())
+    return float(nonzero[nonzero <= _ABOVE_NOISE * _get_5th_percentile(nonzero)].mean())
 
 
-def describe_channel(rows: Rows, whitened: Whitened) -> Channel:
+def measure_channel(rows: Rows, whitened: Whitened) -> Channel:
     """Measures a channel's noise, and finds what stands out of it."""
     energy = np.ascontiguousarray(rows["energy"])
     floor = measure_noise_floor(energy) or 0.0
-    threshold = max(_ABOVE_NOISE * floor, min(_IDLE_LINE, _IDLE_SHARE * _measure_peak(energy)))
+    # An idle line is never audible, unless the whole recording is so quiet that speech could have its level.
+    idle = min(_IDLE_LINE, _IDLE_SHARE * _measure_peak(energy))
+    threshold = max(_ABOVE_NOISE * floor, idle)
     return Channel(energy, floor, energy > threshold, whitened)
 
 
 def mark_speech(rows: Rows, channel: Channel, sound: Mask, echo_times: Mask) -> None:
-    """Fills in `sound`, `words`, `speech` and `echo`, given the audible frames that no echo explains.
+    """Fills in the rows' `sound`, `words`, `speech` and `echo`. The gaps within words are stored as sound too.
 
     An echo's strength can vary far more than its measured gain says. So in `echo_times`, when an echo is known to
     arrive, faint sounds are not taken for this party's words. They are still sound, and are played.
     """
     tones = _find_tones(channel.energy, sound)
-    voice = drop_short_runs(sound & rows["voiced"] & ~tones, 2)
-    trailing = spread(voice, 0, 2) & ~channel.audible & rows["voiced"]
+    voice = drop_short_runs(sound & rows["voiced"] & ~tones, _SHORTEST_VOICE)
+    trailing = spread(voice, before=0, after=_FADING_FRAMES) & ~channel.audible & rows["voiced"]
     words = bridge_gaps(voice | trailing, WORD_GAP)
     speech = _find_speech(channel, voice, words)
     rows["sound"] = sound | words
@@ -96,8 +112,9 @@ def _to_narrowband(frames: Samples) -> Samples:
     hop = frames.shape[1]
     if hop == _WEBRTC_HOP:
         return frames
-    import soxr
+    import soxr  # only now, since most calls are at 8 kHz and it is slow to load
 
+    # Only the ratio of the two rates matters, so the frames' lengths stand in for them.
     samples = soxr.resample(frames.ravel().astype(np.float32), hop, _WEBRTC_HOP, quality="LQ")
     return round_samples(np.resize(samples, (len(frames), _WEBRTC_HOP)))
 
@@ -109,16 +126,17 @@ def _find_speech(channel: Channel, voice: Mask, words: Mask) -> Mask:
     so that a whispered call has speech.
     """
     energy = channel.energy
-    voiced = energy * voice
-    held = np.minimum.reduce([shift(voiced, frames) for frames in range(_VOWEL)])
-    if not held.any():
+    voice_energy = energy * voice
+    # The energy that each frame and those just before it all reach.
+    sustained = np.minimum.reduce([shift(voice_energy, frames) for frames in range(_VOWEL_FRAMES)])
+    if not sustained.any():
         return np.zeros(len(energy), np.bool_)
-    level = _measure_level(held[held > 0])
-    vowels = held > _FAINTEST_VOWEL * level
-    firm = bridge_gaps(words & (energy > _FAINTEST_CONSONANT * level), WORD_GAP)
-    speech = bridge_gaps(keep_runs_with(firm, vowels), _PHRASE_GAP)
-    under_noise = spread(speech, 0, 2) & ~channel.audible
-    return words & (speech | under_noise)
+    level = _measure_level(sustained[sustained > 0])
+    vowels = sustained > _FAINTEST_VOWEL * level
+    loud_enough = bridge_gaps(words & (energy > _FAINTEST_CONSONANT * level), WORD_GAP)
+    speech = bridge_gaps(keep_runs_with(loud_enough, vowels), _PHRASE_GAP)
+    fading = spread(speech, before=0, after=_FADING_FRAMES) & ~channel.audible
+    return words & (speech | fading)
 
 
 def _measure_level(powers: Powers) -> float:
@@ -140,7 +158,7 @@ def _measure_peak(energy: Powers) -> float:
 def _find_tones(energy: Powers, sound: Mask) -> Mask:
     """Finds sounds of 0.3 s or more that keep one level from start to end, as ringing does and no syllable can."""
     pairs = energy + shift(energy, 1)  # Evens out the beat of two frequencies.
-    later = shift(pairs, -2)
-    moving = np.maximum(pairs, later) > _STEADY * np.minimum(pairs, later)
-    inside = ~spread(~sound, 3, 2)
-    return drop_short_runs(sound, _SHORTEST_TONE) & ~keep_runs_with(sound, moving & inside)
+    later = shift(pairs, -2)  # for each frame, the value two frames on
+    changing = np.maximum(pairs, later) > _STEADY * np.minimum(pairs, later)
+    away_from_edges = ~spread(~sound, before=3, after=2)  # Even a tone's level changes as it starts and ends.
+    return drop_short_runs(sound, _SHORTEST_TONE) & ~keep_runs_with(sound, changing & away_from_edges)

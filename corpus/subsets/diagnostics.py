@@ -1,4 +1,8 @@
-"""Says why a request cannot be met, and finds the single changes that would meet it."""
+"""Says why a request cannot be met, and finds the single changes that would meet it.
+
+A request is met when all its slots are filled. A slot is a subset, or its share for one value of a quota, and its
+pool is the speakers who qualify for it. `request.file` holds the request's settings as they were written.
+"""
 
 import json
 from bisect import bisect_left
@@ -14,9 +18,10 @@ from corpus.errors import BadInput, CorpusError, count
 from corpus.fields.conditions import Condition
 from corpus.subsets.assignment import assign_speakers
 from corpus.subsets.eligibility import Cost, Eligibility
-from corpus.subsets.request import MIN_CROP, Needs, Request, Scoped
+from corpus.subsets.request import MIN_CROP, Needs, Request, ScopedCondition
 from corpus.subsets.sides import MISSING, Sides
 
+# A condition such as language = "tur" is tried with each of the commonest values that it refuses. The best are offered.
 MAX_VALUES_TRIED = 12
 MAX_VALUES_OFFERED = 3
 
@@ -36,17 +41,19 @@ class Relaxation:
 
 
 class Unmet(CorpusError):
-    """A request that the corpus cannot meet, with why, and what would meet it."""
+    """A request that the corpus cannot meet, with why, what each condition cost, and what would meet it."""
 
-    def __init__(self, reasons: Sequence[str], costs: Sequence[Cost], relaxed: Sequence[Relaxation]) -> None:
+    def __init__(
+        self, reasons: Sequence[str], costs: Sequence[Cost], relaxations: Sequence[Relaxation]
+    ) -> None:
         self.reasons = tuple(reasons)
         self.costs = tuple(costs)
-        self.relaxations = tuple(relaxed)
+        self.relaxations = tuple(relaxations)
         remedy = "No single change would meet it."
         if self.relaxations:
             remedy = "\n  ".join(["Any one of these changes would meet it:", *map(str, self.relaxations)])
         super().__init__("\n  ".join(["The request cannot be met.", *self.reasons]), remedy)
-        self.args = (self.reasons, self.costs, self.relaxations)  # what a worker process sends back
+        self.args = (self.reasons, self.costs, self.relaxations)  # from which pickle builds it again
 
     def __str__(self) -> str:
         return f"{self.problem}\n{self.remedy}"
@@ -74,7 +81,7 @@ def _list_shortages(eligibility: Eligibility) -> Iterator[str]:
 
 
 def _explain_overlap(eligibility: Eligibility) -> str:
-    """Explains why slots that could each be filled cannot all be filled."""
+    """Explains why slots that could each be filled cannot all be: speakers are linked, or wanted in several."""
     unlinked = eligibility.request.replace_key("speakers.linked", "independent")
     if assign_speakers(Eligibility(eligibility.sides, unlinked)) is not None:
         return "No split was found that keeps speakers who share a number or handset in one subset."
@@ -88,7 +95,7 @@ def _explain_overlap(eligibility: Eligibility) -> str:
 
 @dataclass(frozen=True)
 class _Relaxer:
-    """Tries changes to a request. Each `_try` gives a list: of the relaxation that works, or of none."""
+    """Tries changes to a request. Each `_try` gives a list of one relaxation if it works, or else an empty one."""
 
     sides: Sides
     request: Request
@@ -105,13 +112,14 @@ class _Relaxer:
         text, changed = change
         try:
             eligibility = Eligibility(self.sides, changed)
-        except BadInput:  # a looser condition can give a quota more values than it may have
+        except BadInput:  # A looser condition can let in more values of a quota's field than the limit.
             return []
-        # With `same_day`, a request is met even without trials. That is no help to someone who asked for them.
+        # Allowing same-day trials also drops the need for each speaker to have a trial, so it could "meet" the
+        # request with no same-speaker trial at all. That would be no help.
         if changed.file.trials.same_day and not self.request.file.trials.same_day:
             for subset in filter(changed.has_trials, changed.subsets):
-                known_ends, _ = eligibility.rules.find_first_trials(eligibility.find_pool(subset).sides)
-                if not len(known_ends):
+                known_sides, _ = eligibility.rules.find_first_trials(eligibility.find_pool(subset).sides)
+                if not len(known_sides):
                     return []
         if assign_speakers(eligibility) is None:
             return []
@@ -120,13 +128,13 @@ class _Relaxer:
     def _try_ever_looser(
         self, limits: Sequence[float], change: Callable[[float], Change]
     ) -> list[Relaxation]:
-        """Finds the first of these ever looser limits that meets the request."""
+        """Finds the first of these ever looser limits that meets the request, taking it that all later ones do too."""
         if not limits or not self._try(change(limits[-1])):
             return []
         first = bisect_left(limits, True, key=lambda limit: bool(self._try(change(limit))))
         return self._try(change(limits[first]))
 
-    def _relax_condition(self, scoped: Scoped) -> list[Relaxation]:
+    def _relax_condition(self, scoped: ScopedCondition) -> list[Relaxation]:
         without = self._try(self._replace_condition(scoped, None))
         if not without:
             return []
@@ -137,6 +145,7 @@ class _Relaxer:
             wider.sort(key=lambda relaxation: -relaxation.speakers)
             return wider[:MAX_VALUES_OFFERED] or without
         moved = self._move_bound(scoped)
+        # Dropping the condition is offered as well only if it gives more speakers than moving its bound.
         if moved and moved[0].speakers >= without[0].speakers:
             return moved
         return moved + without
@@ -156,14 +165,15 @@ class _Relaxer:
             if values:
                 yield replace(condition, values=values)
 
-    def _move_bound(self, scoped: Scoped) -> list[Relaxation]:
+    def _move_bound(self, scoped: ScopedCondition) -> list[Relaxation]:
         column = scoped.condition.column
         kind = self.request.fields.column(column).type
-        if kind == "time":
+        if kind == "time":  # Times have no round values to try.
             return []
         refused = self.sides.to_numbers(column)[~self.sides.match(scoped.condition)]
         is_minimum = scoped.condition.operator in (">=", ">")
-        bounds = _round_down(refused) if is_minimum else [-bound for bound in _round_down(-refused)]
+        sign = 1 if is_minimum else -1  # A maximum is rounded up, and tried from the smallest.
+        bounds = [sign * bound for bound in _list_round_values(sign * refused)]
 
         def change(bound: float) -> Change:
             value = int(bound) if kind == "integer" else bound + 0.0  # never shown as -0
@@ -181,6 +191,7 @@ class _Relaxer:
             yield self._set("trials", "same", [other for other in file.trials.same if other != name])
         for subset in filter(self.request.quota, SUBSETS):
             changed = self.request.replace_key(f"{subset}.quota", {})
+            # Without its quota the subset must still have a size, and replicates need a number for that.
             needs_size = subset == "calibration" and file.calibration.replicates > 1
             size = changed.size(subset)
             if size != 0 and not (size == "rest" and needs_size):
@@ -189,7 +200,7 @@ class _Relaxer:
             yield self._set("speakers", "linked", "independent")
 
     def _lower_needs(self) -> Iterator[Relaxation]:
-        gaps = range(self.request.file.trials.min_gap_days)[::-1]
+        gaps = range(self.request.file.trials.min_gap_days - 1, -1, -1)  # down to 0
         yield from self._try_ever_looser(gaps, partial(self._set, "trials", "min_gap_days"))
         for table in ("speakers", *SUBSETS):
             needs: Needs = getattr(self.request.file, table)
@@ -202,7 +213,7 @@ class _Relaxer:
         cuts = {"audio": audio, "audio.known": audio.known, "audio.questioned": audio.questioned}
         for table, cut in cuts.items():
             if cut.crop:
-                lengths = _round_down(self.sides.to_numbers("net_seconds"))
+                lengths = _list_round_values(self.sides.to_numbers("net_seconds"))
                 shorter = [seconds for seconds in lengths if MIN_CROP <= seconds < cut.crop]
                 yield from self._try_ever_looser(shorter, partial(self._set, table, "crop"))
 
@@ -223,11 +234,13 @@ class _Relaxer:
                     count_down_from(largest), partial(self._cap_quota, subset, name)
                 )
 
-    def _replace_condition(self, old: Scoped, new: Condition | None) -> Change:
+    def _replace_condition(self, old: ScopedCondition, new: Condition | None) -> Change:
         others = tuple(scoped for scoped in self.request.conditions if scoped is not old)
         if new is None:
             return f"[{old.scope}] without {old.condition}", replace(self.request, conditions=others)
-        return f"[{old.scope}] {new}", replace(self.request, conditions=(*others, Scoped(old.scope, new)))
+        return f"[{old.scope}] {new}", replace(
+            self.request, conditions=(*others, ScopedCondition(old.scope, new))
+        )
 
     def _set(self, table: str, key: str, value: object) -> Change:
         shown = f"{value:g}" if isinstance(value, float) else json.dumps(value, ensure_ascii=False).lower()
@@ -241,10 +254,10 @@ class _Relaxer:
         return text, changed.replace_key(f"speakers.{subset}", None)
 
 
-def _round_down(values: Floats) -> list[float]:
-    """Rounds down to whole numbers, or to two digits below 10. Gives each result once, the largest first."""
+def _list_round_values(values: Floats) -> list[float]:
+    """Rounds down to whole numbers, or to two significant digits below 10. Gives each once, the largest first."""
     values = values[np.isfinite(values)]
-    magnitude = np.floor(np.log10(np.maximum(np.abs(values), 1e-6)))
+    magnitude = np.floor(np.log10(np.maximum(np.abs(values), 1e-6)))  # 0 has no logarithm
     scale = 10 ** np.maximum(1 - magnitude, 0)
     rounded: list[float] = np.unique(np.floor(values * scale) / scale)[::-1].tolist()
     return rounded

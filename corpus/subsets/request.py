@@ -211,7 +211,7 @@ class RequestFile(_Table):
 
 
 @dataclass(frozen=True)
-class Scoped:
+class ScopedCondition:
     """A condition, and the table that it stands in."""
 
     scope: Scope
@@ -232,7 +232,7 @@ class Request:
 
     file: RequestFile
     fields: Fields
-    conditions: tuple[Scoped, ...]
+    conditions: tuple[ScopedCondition, ...]
 
     @property
     def subsets(self) -> list[str]:
@@ -375,14 +375,14 @@ def _replace_key(model: Model, path: str, value: object) -> Model:
     return model.model_copy(update={key: value})
 
 
-def _parse_conditions(scope: Scope, key: str, written: object, fields: Fields) -> list[Scoped]:
+def _parse_conditions(scope: Scope, key: str, written: object, fields: Fields) -> list[ScopedCondition]:
     field = fields.column(key)
     if scope == "population" and field.owner != "speaker":
         raise BadInput(f"{field.name} describes a side and not a speaker. Put it under [sides].")
     conditions = parse_condition_table({key: written}, fields)
     if not conditions:
         raise BadInput("give min, max or not.")
-    return [Scoped(scope, condition) for condition in conditions]
+    return [ScopedCondition(scope, condition) for condition in conditions]
 
 
 def _hash_codes(written: object, field: Field, find_code: FindCode) -> object:

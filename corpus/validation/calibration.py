@@ -1,7 +1,10 @@
-"""Calibrates and fuses scores by logistic regression, with balanced classes and no regularisation (Morrison 2013).
+"""Turns scores into log likelihood ratios (LLRs) by logistic regression (Morrison 2013).
+
+The two classes count equally, and nothing is regularised. A system is one recogniser. To fuse is to combine the scores
+of several into one LLR.
 
 Where the scores separate the classes, the best slope is infinite. Then, and only then, the labels are
-softened by the rule of succession: with n trials in the smaller class, every trial counts 1/(n + 2)
+softened by Laplace's rule of succession: with n trials in the smaller class, every trial counts 1/(n + 2)
 towards the other class.
 
 In this module and in `folds`, a fit is an array: the offset, and then a slope for each system.
@@ -22,9 +25,17 @@ SETTLED_STEP = 1e-4
 _SAFE_STEP = 1.5
 """A Newton step that moves no LLR by more than this is sure to lower the cost."""
 _MOST_STEPS = 200
+_ROUNDING_ERROR = 1e-12  # as a share of a coefficient
+_NO_CURVATURE = 1e-13  # as a share of the greatest
+
+# These three bear only on speed.
 _TRIALS_FOR_CENTRE = 500
 _TRIALS_FOR_ROUGH_FIT = 16_384
 _CONSTRAINTS_AT_A_TIME = 50
+
+# A trial's distance from a boundary, in scaled scores, beyond which it is not the linear programme's own error.
+_ON_WRONG_SIDE = -1e-9
+_OFF_BOUNDARY = 1e-6
 
 
 @dataclass(frozen=True)
@@ -39,13 +50,17 @@ class Calibration:
     def __call__(self, scores: ArrayLike) -> Floats:
         systems = arrange_by_system(scores)
         if len(systems) != len(self.slopes):
-            raise BadInput(f"This calibration takes {count(len(self.slopes), 'score')} a trial.")
+            wanted = len(self.slopes)
+            raise BadInput(
+                f"This calibration takes {count(wanted, 'score')} a trial, in the shape (trials, {wanted})."
+            )
         return np.asarray(np.array(self.slopes) @ systems + self.offset)
 
 
 def calibrate(scores: ArrayLike, same_speaker: ArrayLike, weights: ArrayLike | None = None) -> Calibration:
     """Fits scores of shape (trials,), or fuses those of shape (trials, systems)."""
     same, different = split_systems(arrange_by_system(scores), same_speaker, weights)
+    # Scores far from 0 would lose precision, so they are centred between the classes. `split_systems` made copies.
     medians = [np.median(_thin(trials, _TRIALS_FOR_CENTRE).scores, axis=1) for trials in (same, different)]
     centre = np.mean(medians, axis=0)
     for trials in (same, different):
@@ -54,39 +69,45 @@ def calibrate(scores: ArrayLike, same_speaker: ArrayLike, weights: ArrayLike | N
     separated = _is_separable(same.scores, different.scores)
     softening = 0.0
     if separated:
-        softening = float(soften_labels(min(same.observations, different.observations)))
+        softening = float(choose_softening(min(same.observations, different.observations)))
     fit = np.zeros(len(centre) + 1)
     if max(len(same), len(different)) > 4 * _TRIALS_FOR_ROUGH_FIT:
-        # A fit on a sample saves most passes over all trials. The sample may be separable where they are not.
+        # A fit on a sample saves most passes over all trials. The sample may be separable where they are not,
+        # so its labels are always softened a little: by a tenth of one trial.
         sample = _thin(same, _TRIALS_FOR_ROUGH_FIT), _thin(different, _TRIALS_FOR_ROUGH_FIT)
         fit = _Cost(*sample, max(softening, 0.1 / _TRIALS_FOR_ROUGH_FIT)).minimise(fit)
     fit = _Cost(same, different, softening).minimise(fit)
-    return Calibration(tuple(fit[1:].tolist()), float(fit[0] - fit[1:] @ centre), separated)
+    slopes = fit[1:]
+    offset = fit[0] - slopes @ centre  # for scores that are not centred
+    return Calibration(tuple(slopes.tolist()), float(offset), separated)
 
 
 def arrange_by_system(scores: ArrayLike) -> Floats:
-    """Gives a row a system, from a flat array or from one with a row a trial."""
+    """Gives the shape (systems, trials), from (trials,) or (trials, systems)."""
     values = np.asarray(scores, np.float64)
     if values.ndim > 2:
         raise BadInput("Scores must have the shape (trials,) or (trials, systems).")
     return np.atleast_2d(values.T)
 
 
-def soften_labels(smaller_class: Floats | float) -> Floats:
+def choose_softening(trials_in_smaller_class: Floats | float) -> Floats:
     """Gives the share of each trial that counts for the other class, where the scores separate them."""
-    return np.asarray(1 / (smaller_class + 2))
+    return np.asarray(1 / (trials_in_smaller_class + 2))
 
 
 def solve_newton_step(gradient: Floats, hessian: Floats) -> Floats:
     """Gives the step for one fit, or a stack of them. A system that is constant, or repeats another, adds nothing."""
+    # The Hessian is scaled to a diagonal of ones, so that the unit of a system's scores does not matter.
     scale = np.sqrt(np.abs(np.diagonal(hessian, axis1=-2, axis2=-1)))
     scale[scale == 0] = 1
-    inverse = np.linalg.pinv(hessian / scale[..., None] / scale[..., None, :], rcond=1e-13, hermitian=True)
+    inverse = np.linalg.pinv(
+        hessian / scale[..., None] / scale[..., None, :], rcond=_NO_CURVATURE, hermitian=True
+    )
     return np.asarray(-(inverse @ (gradient / scale)[..., None])[..., 0] / scale)
 
 
-def invert_odds_in_place(log_odds: Floats) -> Floats:
-    """Turns the log odds against something into its probability, faster than scipy's `expit`."""
+def to_probability_against(log_odds: Floats) -> Floats:
+    """Turns log odds x into 1 / (1 + e^x) in place, which is faster than scipy's `expit`."""
     with np.errstate(over="ignore"):
         np.exp(log_odds, out=log_odds)
     log_odds += 1
@@ -97,7 +118,7 @@ def invert_odds_in_place(log_odds: Floats) -> Floats:
 class _Cost:
     """The logistic cost of a fit on two classes.
 
-    It multiplies with `einsum`, since the threads of a matrix product cost more than they save on so little.
+    It multiplies with `einsum`, since the threads of a matrix product cost more than they save on so few systems.
     """
 
     same: ScoreClass
@@ -108,24 +129,25 @@ class _Cost:
         """Takes Newton steps from a first fit, and halves any that would raise the cost."""
         classes = self.same.scores, self.different.scores
         extremes = [extreme(scores, axis=1) for scores in classes for extreme in (np.min, np.max)]
-        leverage = np.append(1, np.abs(extremes).max(axis=0))  # the most that each number moves an LLR
+        reach = np.append(1, np.abs(extremes).max(axis=0))  # the most that each coefficient can move an LLR
         for _ in range(_MOST_STEPS):
             gradient, hessian = self._differentiate(self.same, 1, fit)
             other_gradient, other_hessian = self._differentiate(self.different, -1, fit)
             step = solve_newton_step(gradient + other_gradient, hessian + other_hessian)
-            if np.abs(step) @ leverage > _SAFE_STEP:
+            if np.abs(step) @ reach > _SAFE_STEP:
                 cost = self._measure(fit)
-                while np.abs(step) @ leverage > _SAFE_STEP and self._measure(fit + step) > cost:
+                while np.abs(step) @ reach > _SAFE_STEP and self._measure(fit + step) > cost:
                     step /= 2
             fit = fit + step
-            lost_in_rounding = (np.abs(step) <= 1e-12 * np.abs(fit)).all()
-            if np.abs(step) @ leverage < SETTLED_STEP or lost_in_rounding:
+            lost_in_rounding = (np.abs(step) <= _ROUNDING_ERROR * np.abs(fit)).all()
+            if np.abs(step) @ reach < SETTLED_STEP or lost_in_rounding:
                 return fit
         raise BadInput(
             "The calibration does not converge. Look for scores far outside the range of the others."
         )
 
     def _measure(self, fit: Floats) -> float:
+        """Gives the cross-entropy. With softening s, (1 - s) softplus(-m) + s softplus(m) = softplus(-m) + s m."""
         cost = 0.0
         for trials, sign in ((self.same, 1), (self.different, -1)):
             margins = _apply_fit(sign * fit, trials)
@@ -133,10 +155,10 @@ class _Cost:
         return cost
 
     def _differentiate(self, trials: ScoreClass, sign: int, fit: Floats) -> tuple[Floats, Floats]:
-        """Gives one class's part of the gradient and of the Hessian. `sign` is that of a right LLR."""
+        """Gives one class's part of the gradient and of the Hessian. `sign` is 1 for same-speaker trials, or -1."""
         gradient, hessian = np.zeros(len(fit)), np.zeros((len(fit), len(fit)))
         for block in trials.split_into_blocks():
-            chance_wrong = invert_odds_in_place(_apply_fit(sign * fit, block))
+            chance_wrong = to_probability_against(_apply_fit(sign * fit, block))
             residuals = block.weigh(chance_wrong - self.softening if self.softening else chance_wrong)
             curvature = block.weigh(chance_wrong * (1 - chance_wrong))
             moments = block.scores * curvature
@@ -160,8 +182,12 @@ def _thin(trials: ScoreClass, size: int) -> ScoreClass:
 
 
 def _is_separable(same: Floats, different: Floats) -> bool:
-    """Tells whether some boundary has no trial on its wrong side, and at least one off it."""
-    if len(same) == 1:
+    """Tells whether some boundary has no trial on its wrong side, while not all trials lie exactly on it.
+
+    For several systems, a linear programme finds the greatest mean margin at which no trial's margin is negative.
+    """
+    systems, _ = same.shape
+    if systems == 1:
         above = same.min() >= different.max() and same.max() > different.min()
         below = same.max() <= different.min() and same.min() < different.max()
         return bool(above or below)
@@ -173,9 +199,9 @@ def _is_separable(same: Floats, different: Floats) -> bool:
     while True:
         boundary = linprog(objective, -signed[:, deciding].T, np.zeros(len(deciding)), bounds=(-1, 1)).x
         margins = np.asarray(boundary) @ signed
-        margins[deciding] = margins[deciding].clip(0)
-        misplaced = np.flatnonzero(margins < -1e-9)
+        margins[deciding] = margins[deciding].clip(0)  # The programme has met these, but for rounding.
+        misplaced = np.flatnonzero(margins < _ON_WRONG_SIDE)
         if not len(misplaced):
-            return bool(margins.max() > 1e-6)
+            return bool(margins.max() > _OFF_BOUNDARY)
         worst_first = np.argpartition(margins[misplaced], min(_CONSTRAINTS_AT_A_TIME, len(misplaced) - 1))
         deciding = np.append(deciding, misplaced[worst_first[:_CONSTRAINTS_AT_A_TIME]])

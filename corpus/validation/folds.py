@@ -18,9 +18,9 @@ from corpus.validation.calibration import (
     SETTLED_STEP,
     arrange_by_system,
     calibrate,
-    invert_odds_in_place,
-    soften_labels,
+    choose_softening,
     solve_newton_step,
+    to_probability_against,
 )
 from corpus.validation.metrics import check_weights, count_observations
 from corpus.validation.pairs import Pairs
@@ -75,7 +75,7 @@ def cross_validate(
 
     # What separates all trials separates every fold.
     separated = np.full(len(pairs), overall.separated)
-    softening = np.where(separated, soften_labels(smaller_class), 0)
+    softening = np.where(separated, choose_softening(smaller_class), 0)
     fits = np.empty((len(pairs), len(start)))
     for first in range(0, len(pairs), fitter.batch_size):
         folds = np.arange(first, min(first + fitter.batch_size, len(pairs)))
@@ -186,7 +186,7 @@ class _BatchFitter:
         width = max(_NUMBERS_IN_CACHE // len(fits), 64)
         for first in range(0, size, width):
             block = slice(first, first + width)
-            chance_same = invert_odds_in_place(-fits @ self._design[:, block])
+            chance_same = to_probability_against(-fits @ self._design[:, block])
             expected = weights[:, block] * chance_same
             sums += expected @ self._design[:, block].T
             expected *= np.subtract(1, chance_same, out=chance_same)

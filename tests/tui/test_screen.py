@@ -223,3 +223,15 @@ def test_a_tone_is_drawn_at_its_time_and_pitch():
     cells = Cells.blank(2, 10)
     draw_bars(cells, measure_peaks(samples, view, 8000)[0])
     assert ["".join(map(chr, row)) for row in cells.char] == ["     █████"] * 2
+
+
+def test_an_empty_corpus_keys_names_no_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    monkeypatch.setenv("CORPUS_KEYS", "")
+    assert load_keymap().chosen == {}
+
+
+def test_the_comma_can_be_written_by_its_name(tmp_path, monkeypatch):
+    (tmp_path / "keys.toml").write_text('zero = "Comma"')
+    monkeypatch.setenv("CORPUS_KEYS", str(tmp_path / "keys.toml"))
+    assert load_keymap().chosen == {"zero": ["comma"]}

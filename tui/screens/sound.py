@@ -132,8 +132,8 @@ class SpanActions(Actions):
         self.marking.choose_at(sample)
         self._visit(*self.marking.get_target())
 
-    def action_visit_next(self, backward: bool) -> None:
-        self._visit(*self.marking.choose_next(backward).range)
+    def action_visit_span(self, direction: int) -> None:
+        self._visit(*self.marking.choose_next(backward=direction < 0).range)
 
     def action_nudge(self, edge: Edge, direction: int) -> None:
         samples = min(round(_NUDGE_SECONDS * self.side.rate), self.ui.waveform.view.scale)
