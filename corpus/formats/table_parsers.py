@@ -68,6 +68,9 @@ class Column:
         cells = self.stored
         if cells.null_count:
             return None
+        if pa.types.is_string(cells.type):
+            with suppress(pa.ArrowInvalid):  # Most lists of scores need no trimming, and have decimal points.
+                return as_numpy(cells.cast(pa.float64()))
         if not (pa.types.is_float64(cells.type) or pa.types.is_integer(cells.type)):
             cells = self.trim()
             notation = Notation.infer(cells[:_ROWS_THAT_SHOW_THE_NOTATION].to_pylist(), separator)

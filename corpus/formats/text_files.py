@@ -59,7 +59,7 @@ def decode(name: str, data: bytes, encoding: str | None = None, region: str | No
         with suppress(UnicodeError, LookupError):
             text = data.decode(candidate).removeprefix("\N{BYTE ORDER MARK}")
             if "\0" not in text:
-                return text.replace("\r\n", "\n").replace("\r", "\n")
+                return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
     raise BadInput(
         f"{name} is not text in {' or '.join(candidates)}.",
         "Save it as UTF-8, or name its encoding with --encoding.",

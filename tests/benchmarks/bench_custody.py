@@ -35,12 +35,12 @@ def run():
         deliver(folder, speech, files=300, seconds=140)
         with new_corpus(folder / "lab") as corpus:
             run_command("-C", corpus.folder, "ingest", folder / "calls")
-            speaker, name = (
-                create_speaker(corpus, None, "voice", {"sex": "male"}),
-                Span(8000, 16000, "anonymise"),
-            )
-            sides = load_side_table(corpus)["side"].to_pylist()
-            edits = (Edit(side, None, speaker, {"language": "eng"}, [name], step="submit") for side in sides)
+            speakers = {channel: create_speaker(corpus, None, channel, {"sex": "male"}) for channel in "ab"}
+            names = [Span(8000, 16000, "anonymise")]
+            edits = [
+                Edit(row["side"], None, speakers[row["channel"]], {"language": "eng"}, names, step="submit")
+                for row in load_side_table(corpus).to_pylist()
+            ]
             save_edits(corpus, "import", edits)
         at = ("-C", corpus.folder)
         run_command(*at, "approve", "--reason", "a benchmark", "--yes")

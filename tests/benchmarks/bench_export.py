@@ -14,7 +14,7 @@ import soundfile
 from corpus.parallel import count_cores
 from corpus.records.listings import list_sides
 from corpus.store.corpus import Corpus
-from tests.benchmarks.bench_ingest import deliver, new_lab
+from tests.benchmarks.bench_ingest import create_lab, deliver
 from tests.benchmarks.harness import SHARED, Result, run_command, scratch, timed
 
 REQUEST = """
@@ -34,7 +34,7 @@ def run():
 def prepare(folder, speech, files, seconds):
     """An approved corpus with a name in every 40 s of a call. Gives each side's file, channel and names."""
     deliver(folder, speech, files, seconds)
-    draw, lab = random.Random(1), new_lab(folder)
+    draw, lab = random.Random(1), create_lab(folder)
     starts = {
         f"{n}.wav": [at + draw.randint(1, 30) for at in range(0, seconds - 39, 40)] for n in range(files)
     }

@@ -113,7 +113,7 @@ def trial_selection(sides, fields):
 
 
 def write_trials(selection, folder):
-    ExportWriter(folder).batches("ours.parquet", TRIALS_SCHEMA, selection.trials("test"))
+    ExportWriter(folder).write_batches("ours.parquet", TRIALS_SCHEMA, selection.trials("test"))
 
 
 def _cross_merge(sides, path):

@@ -98,10 +98,14 @@ def prepare(folder):
             for n in range(LONG_SIDES + 1)
         ]
         builders.annotate(corpus, calls[0])
-        with corpus.write() as tx:
-            for stage, waiting in (("annotate", calls[1:]), ("verify", calls)):
-                for side in reversed(waiting):
-                    Visit(side, corpus.me.id, stage, heard=[(0, len(samples))]).save(tx)
+    mark_as_heard(folder, "annotate", calls[1:])
+    return calls
+
+
+def mark_as_heard(folder, stage, sides):
+    with Corpus.open(folder) as corpus, corpus.write() as tx:
+        for side in reversed(sides):
+            Visit(side, corpus.me.id, stage, heard=[(0, 600 * builders.RATE)]).save(tx)
 
 
 def time_first_paint(command, *painted):
@@ -134,6 +138,7 @@ def count_annotated(folder):
 
 
 def measure_terminal(folder):
+    calls = prepare(folder)
     command = [CORPUS, "-C", str(folder), "annotate"]
     peer = "an empty Textual app", time_first_paint([sys.executable, "-c", EMPTY_APP], "painted")
     yield Result("First paint", time_first_paint(command, "Opening"), "s", *peer, speedup=1 / 3)
@@ -155,6 +160,7 @@ def measure_terminal(folder):
             "Submit, until the next side is drawn", time_next_sides(terminal, "Submitted"), "ms", limit=100
         )
         yield Result("A routine side", (LONG_SIDES - 1) / (count_annotated(folder) - before), "key", limit=3)
+    mark_as_heard(folder, "verify", calls)  # only now, since annotating a side starts its verifiers afresh
     with closing(Terminal([*command[:-1], "verify"], ["▄"])) as terminal:
         yield Result(
             "Accept, until the next side is drawn", time_next_sides(terminal, "Accepted"), "ms", limit=100
@@ -183,5 +189,4 @@ def measure_one_listen(folder):
 
 def run():
     with scratch() as folder, pulse_server():
-        prepare(folder / "large")
         return [*measure_terminal(folder / "large"), measure_one_listen(folder / "delivery")]
