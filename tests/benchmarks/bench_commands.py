@@ -54,7 +54,7 @@ COMMANDS = {
     "import labels": "labels.csv --replace",
     "import spans": "spans.csv",
     "approve": "--reason checked --yes",
-    "speakers merge": "{speaker} {other}",
+    "speakers merge": "{speaker} {other} --reason benchmark",
     "fields apply": "fields.toml",
     "member add": "newcomer --role annotator --key {key}",
     "member remove": "newcomer",
@@ -133,7 +133,14 @@ def _prepare(size, database):
             )
             sides = connection.execute(verified.order_by(tables.sides.c.id)).all()
             labels = corpus.labels.speaker
-            men = connection.scalars(select(labels.c.id).where(labels.c.sex == "male").limit(2)).all()
+            men = connection.scalars(select(labels.c.id).where(labels.c.sex == "male")).all()
+            calls = select(tables.sides.c.recording).where(tables.sides.c.speaker == men[0])
+            met = set(
+                connection.scalars(select(tables.sides.c.speaker).where(tables.sides.c.recording.in_(calls)))
+            )
+            stranger = next(
+                man for man in men[1:] if man not in met
+            )  # two parties to one call cannot be merged
         if database:  # as autovacuum does within a minute
             with corpus.write() as tx:
                 tx.connection.exec_driver_sql("ANALYZE")
@@ -145,4 +152,10 @@ def _prepare(size, database):
     Path("request.toml").write_text(REQUEST.replace("SPEAKERS", str(min(100, size // 25))))
     Path("fields.toml").write_text('[side.line]\ntype = "choice"\nvalues = ["mobile", "landline"]')
     key = Identity.generate().public
-    return {"side": sides[0].id, "speaker": men[0], "other": men[1], "number": f"+447700{men[0]}", "key": key}
+    return {
+        "side": sides[0].id,
+        "speaker": men[0],
+        "other": stranger,
+        "number": f"+447700{men[0]}",
+        "key": key,
+    }

@@ -11,8 +11,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import soundfile
 
+from corpus.audio.spans import merge_spans
 from corpus.parallel import count_cores
 from corpus.records.listings import list_sides
+from corpus.records.recording_rows import load_side
+from corpus.records.stored_audio import list_released_spans
 from corpus.store.corpus import Corpus
 from tests.benchmarks.bench_ingest import create_lab, deliver
 from tests.benchmarks.harness import SHARED, Result, run_command, scratch, timed
@@ -32,7 +35,7 @@ def run():
 
 
 def prepare(folder, speech, files, seconds):
-    """An approved corpus with a name in every 40 s of a call. Gives each side's file, channel and names."""
+    """An approved corpus with a name in every 40 s of a call. Gives each side's file, channel and zeros."""
     deliver(folder, speech, files, seconds)
     draw, lab = random.Random(1), create_lab(folder)
     starts = {
@@ -41,7 +44,7 @@ def prepare(folder, speech, files, seconds):
     sheets = {
         "labels": [("file", "channel", "speaker", "sex", "language")]
         + [
-            (file, channel, f"voice {draw.randrange(40)}", "male", "eng")
+            (file, channel, f"voice {channel}{draw.randrange(20)}", "male", "eng")
             for file in starts
             for channel in "ab"
         ],
@@ -57,16 +60,28 @@ def prepare(folder, speech, files, seconds):
     (folder / "request.toml").write_text(REQUEST)
     with Corpus.open(lab) as corpus:
         rows = list_sides(corpus, (), ["side", "channel"], reveal=True).rows
-        return {side: (folder / "calls" / file, channel, starts[file]) for side, channel, file, *_ in rows}
+        return {
+            side: (folder / "calls" / file, channel, list_zeros(corpus, side))
+            for side, channel, file, *_ in list(rows)
+        }
+
+
+def list_zeros(corpus, side):
+    """The names and their echo, in samples."""
+    recording = load_side(corpus, side)
+    return merge_spans(list_released_spans(recording, recording.side(side)))
 
 
 def sox_script(sides, out):
-    """One sox for each side: `trim` drops the names, and `pad` puts as many zeros back."""
+    """One sox for each side: `trim` drops the names and their echo, and `pad` puts as many zeros back."""
 
     def convert(side):
-        file, channel, starts = sides[side]
-        cuts = [f"={edge}" for start in starts for edge in (start, start + 1)]
-        pads = [f"1@{start - earlier}" for earlier, start in enumerate(starts)]
+        file, channel, zeros = sides[side]
+        cuts = [f"={edge}s" for stretch in zeros for edge in stretch]
+        pads, dropped = [], 0
+        for start, end in zeros:
+            pads.append(f"{end - start}s@{start - dropped}s")
+            dropped += end - start
         effects = ["remix", str("ab".index(channel) + 1), "trim", "0", *cuts, "pad", *pads]
         subprocess.run(["sox", "-D", file, "-b", "16", out / f"{side}.wav", *effects], check=True)
 
