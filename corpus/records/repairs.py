@@ -9,6 +9,7 @@ from sqlalchemy import Connection, select
 from corpus.errors import NotAllowed, count
 from corpus.records.attestation import logged_change
 from corpus.records.derived import Rewrite, save_rewrites
+from corpus.records.recording import pair_sides
 from corpus.store import log, tables
 from corpus.store.corpus import Transaction
 from corpus.store.database import select_values
@@ -25,7 +26,7 @@ class Totals:
     """The sides that repairs have changed, by what happened to them.
 
     zeroed   more of its audio is zero
-    alone    its other party was already destroyed, so their echo was judged by level only
+    alone    its other party was already destroyed, so their echo was judged by its level and timing only
     unheard  it was accepted without being heard, and is now marked as approved
     """
 
@@ -53,7 +54,7 @@ def save_repairs(
     tx: Transaction, repaired: Sequence[Rewrite], zeroed: Collection[str], alone: Collection[str]
 ) -> None:
     """Stores and logs repaired recordings. `zeroed` and `alone` name some of their sides, as in `Totals`."""
-    sides = [(one.old.side(side.id), side) for one in repaired for side in one.new.sides]
+    sides = pair_sides((one.old, one.new) for one in repaired)
     with logged_change(tx, _REPAIR, (side.id for _, side in sides), {"recordings": len(repaired)}):
         save_rewrites(tx, repaired)
         tx.delete(tables.pending_repairs.c.recording, (one.new.id for one in repaired))
